@@ -1,0 +1,1 @@
+"""ImageClassifier, its recipes, and the choice among them."""

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, the chunk map, progress, feature matrices, saved state."""

@@ -1,0 +1,15 @@
+"""How every kernel is compiled: serial, without the GIL, and cached where that is possible."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile ``function`` on its first call. Kernels do not check bounds: callers must."""
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # Numba found no folder that it may write to
+        return numba.njit(**options)(function)

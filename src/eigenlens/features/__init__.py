@@ -1,0 +1,1 @@
+"""Quaternion algebra, filter learning, compiled kernels, pooling, and the networks."""

@@ -1,0 +1,1 @@
+"""Classifiers on feature matrices, and their calibration."""
