@@ -1,0 +1,1 @@
+"""Speed, accuracy and the papers' tables. Run each as ``python -m benchmarks.NAME``."""
