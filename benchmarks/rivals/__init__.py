@@ -1,0 +1,1 @@
+"""What a user would run in place of eigenlens. Nothing here imports eigenlens."""

@@ -1,0 +1,55 @@
+"""The rivals' heads, with their settings chosen by cross-validation on the training images."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+FOLDS = StratifiedKFold(4, shuffle=True, random_state=0)
+
+
+def tuned_logistic(X: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
+    """Predictions for the rows after the labelled ones, and what was chosen."""
+    pipeline = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
+    search = GridSearchCV(pipeline, {"logisticregression__C": [0.003, 0.03, 0.3, 3]}, cv=FOLDS)
+    search.fit(X[: len(labels)], labels)
+    chosen = {"C": search.best_estimator_[-1].C, "validation_accuracy": search.best_score_}
+    return search.predict(X[len(labels) :]), chosen
+
+
+def tuned_svm(
+    groups: Mapping[str, np.ndarray], mixes: Sequence[Sequence[str]], labels: np.ndarray
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """As `tuned_logistic`, for an RBF SVM on a mix of equally weighted groups of features."""
+    n = len(labels)
+    distances = {}
+    for name, X in groups.items():
+        for standardise in (False, True):
+            Z = StandardScaler(with_std=standardise).fit(X[:n]).transform(X)
+            squared = euclidean_distances(Z, Z[:n], squared=True)
+            distances[name, standardise] = squared / max(squared[:n].mean(), 1e-12)
+
+    def kernel(mix: Sequence[str], standardise: bool, gamma: float, **_: float) -> np.ndarray:
+        return np.exp(-gamma * np.mean([distances[name, standardise] for name in mix], axis=0))
+
+    def validate(settings: dict[str, Any]) -> float:
+        svm = SVC(kernel="precomputed", C=settings["C"])
+        return cross_val_score(svm, kernel(**settings)[:n], labels, cv=FOLDS).mean()
+
+    # One setting at a time, each from the best so far.
+    best = {"mix": mixes[0], "standardise": False, "gamma": 0.5, "C": 100}
+    score = validate(best)
+    choices = {"mix": mixes, "standardise": [True], "gamma": [0.05, 2], "C": [3, 1000]}
+    for name, values in choices.items():
+        for trial in [{**best, name: value} for value in values if value != best[name]]:
+            if (trial_score := validate(trial)) > score:
+                best, score = trial, trial_score
+    K = kernel(**best)
+    predicted = SVC(kernel="precomputed", C=best["C"]).fit(K[:n], labels).predict(K[n:])
+    return predicted, {**best, "validation_accuracy": score}
