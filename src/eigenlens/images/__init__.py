@@ -1,0 +1,1 @@
+"""Find labelled files; decode, scale and resize them."""

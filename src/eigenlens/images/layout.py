@@ -1,0 +1,53 @@
+"""Operations on decoded (H, W, C) arrays that every format shares."""
+
+import numpy as np
+
+_ROWS_AT_ONCE = 256  # bounds the float copies of a large image
+
+
+def upright(image: np.ndarray, orientation: int) -> np.ndarray:
+    """A view with an EXIF or TIFF orientation (1 to 8) applied; other numbers mean upright."""
+    if orientation in (5, 6, 7, 8):
+        image = image.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        image = image[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        image = image[::-1]
+    return image
+
+
+def white_level(dtype: np.dtype) -> float:
+    """The value of white, and of opaque, in this type."""
+    return 1.0 if dtype.kind == "f" else np.iinfo(dtype).max
+
+
+def on_white(colour: np.ndarray, alpha: np.ndarray, *, premultiplied: bool = False) -> np.ndarray:
+    """Lay ``colour`` (H, W, C) with its ``alpha`` (H, W, 1) on a white background."""
+    white = white_level(colour.dtype)
+    if alpha.min() == white:
+        return colour
+    result = np.empty(colour.shape, colour.dtype)
+    for start in range(0, len(colour), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        opacity = alpha[rows] / white
+        mixed = (colour[rows] if premultiplied else colour[rows] * opacity) + white * (1 - opacity)
+        result[rows] = mixed if colour.dtype.kind == "f" else np.rint(mixed).clip(max=white)
+    return result
+
+
+def is_grey(image: np.ndarray) -> bool:
+    """Whether an image has one channel, or three equal ones."""
+    if image.shape[2] != 3:
+        return image.shape[2] == 1
+    red, green, blue = image[len(image) // 2, image.shape[1] // 2].tolist()
+    if not red == green == blue:  # settles most colour images at once
+        return False
+    return bool((image[..., 0] == image[..., 1]).all() and (image[..., 0] == image[..., 2]).all())
+
+
+def luma(image: np.ndarray) -> np.ndarray:
+    """RGB as one channel (ITU-R 601), uint8 or float32. Equal channels keep their value."""
+    if image.dtype == np.uint8:
+        weighted = image @ np.array([[19595], [38470], [7471]], np.uint32)
+        return ((weighted + 2**15) >> 16).astype(np.uint8)
+    return (image @ np.array([[0.299], [0.587], [0.114]])).astype(np.float32)

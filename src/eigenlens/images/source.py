@@ -1,0 +1,240 @@
+"""The images that an estimator was given, whatever their form, read only when asked for."""
+
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from eigenlens.core.checks import check_integer
+from eigenlens.core.errors import InputError, UnreadableImageError
+from eigenlens.images.decode import Decoded, decode_file, from_pillow, shrink_factor
+from eigenlens.images.limits import MAX_BANDS
+
+_LARGEST_VALUE = 1e30  # beyond it lie only no-data markers, which would swamp the learned range
+_WANTED = "an array (n, H, W) or (n, H, W, C), or a list of paths, arrays or PIL images"
+_pillow_lock = threading.Lock()  # a PIL image that is not loaded yet reads from a shared file
+
+
+class ImageSource:
+    """A lazy, picklable sequence of images.
+
+    Parameters
+    ----------
+    X : array of shape (n, H, W) or (n, H, W, C), or sequence of arrays, PIL images or paths
+    min_side : int, optional
+        Shrink larger images on reading, by the largest power of two that leaves the shorter side
+        at or above this.
+    bands : sequence of int, optional
+        The channels to keep, counted from 1.
+    """
+
+    def __init__(
+        self, X: Any, *, min_side: int | None = None, bands: Sequence[int] | None = None
+    ) -> None:
+        self.min_side = None if min_side is None else check_integer("min_side", min_side)
+        self.bands = check_bands(bands)
+        self._items = _check_images(X)
+        # Positions in the user's input: they name arrays, and pick the rows of one big array.
+        self._numbers = np.arange(len(self._items))
+        self._rows = self._numbers
+        self._cache: dict[int, Decoded] = {}
+        self.all_arrays = isinstance(self._items, np.ndarray) or all(
+            isinstance(item, np.ndarray) for item in self._items
+        )
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getstate__(self) -> dict[str, Any]:
+        items = self._items
+        own = items[self._rows] if isinstance(items, np.ndarray) else [items[i] for i in self._rows]
+        return {**vars(self), "_items": own, "_rows": np.arange(len(self)), "_cache": {}}
+
+    def take(self, indices: Any) -> "ImageSource":
+        """The images at ``indices`` (positions, a mask or a slice). Nothing is read or copied."""
+        return self._changed(_rows=self._rows[indices], _numbers=self._numbers[indices])
+
+    def chunks(self, size: int) -> Iterator["ImageSource"]:
+        """Consecutive parts of at most ``size`` images."""
+        return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
+
+    def with_cache(self, decoded: Mapping[int, Decoded]) -> "ImageSource":
+        """The same images, remembering what `read_with_shape` gave at some positions."""
+        return self._changed(_cache={int(self._rows[i]): value for i, value in decoded.items()})
+
+    def name(self, index: int) -> str:
+        """A file's path, or else the image's position in the input, for messages."""
+        item = self._items[self._rows[index]]
+        return item if isinstance(item, str) else f"image {self._numbers[index]}"
+
+    def is_array(self, index: int) -> bool:
+        """Whether this image was given as an array, not as a file or a PIL image."""
+        return self.all_arrays or isinstance(self._items[self._rows[index]], np.ndarray)
+
+    def read(self, index: int) -> np.ndarray:
+        """One image as (H, W, C), upright and in its own depth. Do not write to it."""
+        return self.read_with_shape(index)[0]
+
+    def read_with_shape(self, index: int) -> Decoded:
+        """One image, and its (H, W) before ``min_side`` shrank it."""
+        row = self._rows[index]
+        if self._cache and (cached := self._cache.get(row)) is not None:
+            return cached
+        item = self._items[row]
+        if isinstance(item, np.ndarray):
+            try:
+                return self._finish(item if item.ndim == 3 else item[..., None], item.shape[:2])
+            except ValueError as error:
+                raise InputError(f"Cannot use {self.name(index)}: {error}.") from None
+        try:
+            if isinstance(item, str):
+                with open(item, "rb") as file:  # noqa: PTH123
+                    return self._finish(*decode_file(file, self.min_side, self.bands))
+            with _pillow_lock if getattr(item, "fp", None) else nullcontext():
+                pixels = from_pillow(item)
+            return self._finish(pixels, pixels.shape[:2])
+        except MemoryError:
+            raise
+        except Exception as error:  # decoders raise all kinds on damaged files
+            reason = getattr(error, "strerror", None) or str(error) or "the file is damaged"
+            raise UnreadableImageError(self.name(index), reason.rstrip(".") + ".") from error
+
+    def _finish(self, image: np.ndarray, shape: Any) -> Decoded:
+        if self.bands is not None:
+            if max(self.bands) > image.shape[2]:
+                raise ValueError(f"band {max(self.bands)} is wanted, but it has {image.shape[2]}")
+            image = image[..., [band - 1 for band in self.bands]]
+        if image.dtype != np.uint8:
+            image = _check_values(image)
+        if (factor := shrink_factor(shape, self.min_side)) > 1:
+            factor //= round(min(shape) / min(image.shape[:2]))  # what the decoder has done
+        if factor > 1:
+            from eigenlens.images.resize import shrink  # Numba is slow to import
+
+            image = shrink(image, factor)
+        return np.ascontiguousarray(image), shape
+
+    def _changed(self, **changes: Any) -> "ImageSource":
+        changed = object.__new__(ImageSource)
+        vars(changed).update(vars(self), **changes)
+        return changed
+
+
+def as_source(
+    X: Any, *, min_side: int | None = None, bands: Sequence[int] | None = None
+) -> ImageSource:
+    """Wrap ``X``. A source passes through, with its cache, unless given other settings."""
+    if not isinstance(X, ImageSource):
+        return ImageSource(X, min_side=min_side, bands=bands)
+    min_side, bands = min_side or X.min_side, check_bands(bands) or X.bands
+    if (min_side, bands) == (X.min_side, X.bands):
+        return X
+    # Images that neither setting shrinks read the same under both.
+    kept = {
+        row: (image, shape)
+        for row, (image, shape) in X._cache.items()
+        if bands == X.bands and shrink_factor(shape, min_side) == shrink_factor(shape, X.min_side)
+    }
+    return X._changed(min_side=min_side, bands=bands, _cache=kept)
+
+
+def check_bands(bands: Any) -> tuple[int, ...] | None:
+    """Return band numbers, which count from 1, as a tuple."""
+    if bands is None:
+        return None
+    if isinstance(bands, str) or not isinstance(bands, Iterable) or not (numbers := tuple(bands)):
+        raise InputError(f"bands must be a list of band numbers, such as [4, 3, 2], not {bands!r}.")
+    return tuple(check_integer("Each of bands", band, 1, MAX_BANDS) for band in numbers)
+
+
+def _check_images(X: Any) -> Any:
+    """``X`` as one array of images, or as a list of arrays, PIL images and absolute paths."""
+    if isinstance(X, str | bytes | os.PathLike):
+        raise InputError(
+            f"Expected several images, not the one path {os.fsdecode(X)!r}: "
+            "put a file in a list, or give a folder to find_images."
+        )
+    if isinstance(X, Image.Image):
+        raise InputError("Expected several images, not one PIL image: put it in a list.")
+    if hasattr(X, "__array__"):
+        X = np.asarray(X)
+        if X.dtype.kind not in "OUST":
+            _check_batch(X)
+            return X
+        if X.shape[1:] not in ((), (1,)) or X.ndim == 0:
+            raise InputError(f"Expected {_WANTED}, not {X.dtype} values of shape {X.shape}.")
+        X = X.ravel().tolist()
+    if isinstance(X, Mapping | Set) or not isinstance(X, Iterable) or hasattr(X, "toarray"):
+        raise InputError(f"Expected {_WANTED}, not {type(X).__name__}.")
+    items = [_check_item(item, number) for number, item in enumerate(X)]
+    if not items:
+        raise InputError("No images were given.")
+    return items
+
+
+def _check_item(item: Any, number: int) -> Any:
+    if isinstance(item, str | bytes | os.PathLike):
+        path = os.fsdecode(item)
+        return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)  # noqa: PTH117, PTH118, PTH109
+    if isinstance(item, Image.Image):
+        return item
+    try:
+        array = np.asarray(item)
+    except ValueError:
+        raise InputError(f"The rows of image {number} have different lengths.") from None
+    if array.ndim not in (2, 3):
+        found = f"has shape {array.shape}" if array.ndim else f"is {item!r}"
+        raise InputError(
+            f"Each image must be a path, a PIL image or an array (H, W) or (H, W, C), "
+            f"but image {number} {found}."
+        )
+    _check_layout(array, array.shape, f"Image {number} has")
+    return array
+
+
+def _check_batch(X: np.ndarray) -> None:
+    if X.ndim and not len(X):
+        raise InputError("No images were given.")
+    if X.ndim not in (3, 4):
+        raise InputError(
+            f"Expected {_WANTED}, not shape {X.shape}: reshape flattened images, "
+            "and put a single image in a list."
+        )
+    if X.ndim == 3 and X.shape[2] in (1, 3, 4) and min(X.shape[:2]) > 4 and X.shape[1] > 8:
+        raise InputError(
+            f"The shape {X.shape} is that of one image: put it in a list, or add a last axis "
+            f"if these are {len(X)} grey images {X.shape[2]} pixels wide."
+        )
+    _check_layout(X, X.shape[1:], "The images have")
+
+
+def _check_layout(array: np.ndarray, shape: tuple[int, ...], subject: str) -> None:
+    if array.dtype.kind not in "buif":
+        raise InputError(f"{subject} {array.dtype} values, but pixels must be real numbers.")
+    if 0 in shape:
+        raise InputError(f"{subject} shape {array.shape}, which holds no pixels.")
+    if len(shape) == 3 and shape[2] > 4:
+        first, middle, last = shape
+        if last > MAX_BANDS or (first < min(middle, last) and (first <= 4 or middle == last)):
+            raise InputError(
+                f"{subject} shape {array.shape}, which looks channels-first: "
+                "move the channels last, with numpy.moveaxis(X, -3, -1)."
+            )
+
+
+def _check_values(image: np.ndarray) -> np.ndarray:
+    """``image`` in a native numeric type, if all its values can be used."""
+    if image.dtype.kind == "b":
+        return image * np.uint8(255)
+    if image.dtype.kind not in "uif":
+        raise ValueError(f"it holds {image.dtype} values, but pixels must be real numbers")
+    if image.dtype.kind == "f":
+        for value in (float(image.min()), float(image.max())):
+            if not abs(value) < _LARGEST_VALUE:
+                shown = "NaN" if value != value else f"{value:g}"
+                raise ValueError(f"it holds the value {shown}, so fill in its missing pixels")
+    return image if image.dtype.isnative else image.astype(image.dtype.newbyteorder("="))

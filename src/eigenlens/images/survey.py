@@ -1,0 +1,217 @@
+"""The one pass over a training set: what can be read, how large it is, and on what scale."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from eigenlens.core.errors import InputError, UnreadableImageError
+from eigenlens.core.parallel import map_chunks
+from eigenlens.images.decode import Decoded
+from eigenlens.images.layout import is_grey
+from eigenlens.images.levels import eight_bit_twin
+from eigenlens.images.pixels import BRIGHT, FULL_SIXTEEN_BITS, PixelRule, count_channels
+from eigenlens.images.source import ImageSource
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What `survey` found. Arrays have one row for each readable image."""
+
+    source: ImageSource  # the readable images, with decoded pixels cached
+    kept: np.ndarray  # their positions in the input
+    unreadable: list[UnreadableImageError]
+    shapes: np.ndarray  # (n, 2): height and width before any shrinking
+    rule: PixelRule
+    is_grey: bool  # every image has one channel, or three equal ones
+    digests: np.ndarray
+
+
+class _Depth(IntEnum):
+    BYTES = 0  # uint8
+    SMALL_INTEGERS = 1  # 0 to 255 in a wider type
+    WIDENED = 2  # 8-bit levels spread over 16 bits
+    INTEGERS = 3
+    WHOLE_FLOATS = 4  # whole numbers from 0 to 255
+    FLOATS = 5
+
+
+_FACTS = np.dtype(
+    [
+        ("height", "i8"),
+        ("width", "i8"),
+        ("n_channels", "i8"),
+        ("is_array", "?"),
+        ("is_grey", "?"),
+        ("digest", "u8"),
+        ("depth", "u1"),
+        ("low", "f8"),
+        ("high", "f8"),
+    ]
+)
+
+
+@dataclass
+class _Chunk:
+    source: ImageSource
+    cache_bytes: int
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __reduce__(self) -> Any:
+        return _Chunk, (self.source, 0)  # a cluster's workers send no pixels back
+
+
+@dataclass
+class _Findings:
+    facts: Any = None
+    unreadable: dict[int, UnreadableImageError] = field(default_factory=dict)
+    decoded: dict[int, Decoded] = field(default_factory=dict)
+
+
+def survey(
+    source: ImageSource,
+    *,
+    n_jobs: int | None,
+    skip_unreadable: bool = False,
+    cache_bytes: int = 400_000_000,
+) -> Survey:
+    """Read every image once. Nothing that is found depends on their order."""
+    size = 512 if source.all_arrays else min(64, max(1, len(source) // 16))
+    room = cache_bytes
+
+    def chunks() -> Iterator[_Chunk]:
+        for chunk in source.chunks(size):
+            yield _Chunk(chunk, min(room, cache_bytes // 4))  # several are in flight at once
+
+    facts, unreadable, decoded = [], {}, {}
+    read = partial(_read_chunk, skip_unreadable=skip_unreadable)
+    results = map_chunks(
+        read, chunks(), n_jobs=n_jobs, task="Reading images", total=len(source), remote=True
+    )
+    for number, findings in enumerate(results):
+        facts.append(findings.facts)
+        unreadable.update({number * size + i: error for i, error in findings.unreadable.items()})
+        for i, (image, shape) in findings.decoded.items():
+            if image.nbytes <= room:
+                decoded[number * size + i] = image, shape
+                room -= image.nbytes
+    if len(unreadable) == len(source):
+        first = unreadable[0]
+        raise InputError(f"No image could be read; the first is {first.path}: {first.reason}")
+    kept = np.delete(np.arange(len(source)), list(unreadable))
+    table = np.concatenate(facts)
+    readable = (source.with_cache(decoded) if decoded else source).take(kept)
+    return Survey(
+        source=readable,
+        kept=kept,
+        unreadable=list(unreadable.values()),
+        shapes=np.column_stack([table["height"], table["width"]]),
+        rule=_learn_rule(table, readable.name),
+        is_grey=bool(table["is_grey"].all()),
+        digests=table["digest"].copy(),
+    )
+
+
+def digest(image: np.ndarray) -> int:
+    """A 64-bit hash of an (H, W, C) picture, whatever type it is stored in, and grey or RGB."""
+    twin = eight_bit_twin(image)
+    return _hash(image if twin is None else twin[0], is_grey(image))
+
+
+def _hash(image: np.ndarray, grey: bool) -> int:
+    values = np.ascontiguousarray(
+        image[..., :1] if grey else image, np.uint8 if image.dtype == np.uint8 else "<f4"
+    )
+    hasher = hashlib.sha256(b"%d %d %d " % values.shape)
+    hasher.update(values.data)
+    return int.from_bytes(hasher.digest()[:8])
+
+
+def _read_chunk(chunk: _Chunk, *, skip_unreadable: bool) -> _Findings:
+    source, room = chunk.source, chunk.cache_bytes
+    findings, rows = _Findings(), []
+    for i in range(len(source)):
+        try:
+            image, shape = source.read_with_shape(i)
+        except UnreadableImageError as error:
+            if not skip_unreadable:
+                raise
+            # A new error, since the traceback would keep the decoder's buffers alive.
+            findings.unreadable[i] = UnreadableImageError(error.path, error.reason)
+            continue
+        rows.append((*shape, image.shape[2], source.is_array(i), *_describe(image)))
+        is_view = source.is_array(i) and image.shape[:2] == shape
+        if not is_view and image.nbytes <= room:
+            findings.decoded[i] = image, shape
+            room -= image.nbytes
+    findings.facts = np.array(rows, _FACTS)
+    return findings
+
+
+def _describe(image: np.ndarray) -> tuple[bool, int, int, float, float]:
+    grey = is_grey(image)
+    if image.dtype == np.uint8:
+        return grey, _hash(image, grey), _Depth.BYTES, 0, 255
+    pixels, white = eight_bit_twin(image) or (image, None)
+    if image.dtype.kind == "f":
+        depth = _Depth.WHOLE_FLOATS if white == 255 else _Depth.FLOATS
+    else:
+        depth = {255: _Depth.SMALL_INTEGERS, 65535: _Depth.WIDENED, None: _Depth.INTEGERS}[white]
+    return grey, _hash(pixels, grey), depth, image.min(), image.max()
+
+
+def _learn_rule(table: np.ndarray, name: Callable[[int], str]) -> PixelRule:
+    channels = table["n_channels"]
+    fewest, most = int(channels.argmin()), int(channels.argmax())
+    if channels[fewest] != channels[most] and not np.isin(channels, (1, 3)).all():
+        odd = int(np.isin(channels, (1, 3)).argmin())
+        other = most if channels[odd] == channels[fewest] else fewest
+        raise InputError(
+            f"The images differ in their channels: {name(odd)} has "
+            f"{count_channels(channels[odd])} and {name(other)} has {channels[other]}, "
+            "so choose the same ones from each with bands."
+        )
+    n_channels = int(channels[most])
+    low, high = _learn_range(table, n_channels, name)
+    peaks = np.maximum(-table["low"], table["high"])
+    is_faint = (table["depth"] == _Depth.FLOATS) & (peaks > 0) & (peaks <= 1)
+    return PixelRule(
+        n_channels=n_channels,
+        low=low,
+        high=high,
+        mixes_grey=bool((channels[table["is_array"]] != n_channels).any()),
+        has_faint=bool(is_faint.any() and max(-low, high) >= BRIGHT),
+    )
+
+
+def _learn_range(
+    table: np.ndarray, n_channels: int, name: Callable[[int], str]
+) -> tuple[float, float]:
+    depth, lows, highs = table["depth"], table["low"], table["high"]
+    is_unit = (depth == _Depth.FLOATS) & (lows >= 0) & (highs <= 1)
+    is_eight_bit = (depth <= _Depth.WIDENED) | is_unit
+    if is_eight_bit.all():
+        return 0.0, 1.0
+    low, high = float(lows.min()), float(highs.max())
+    if low >= 0 and high <= 255 and (high > 127 or (depth == _Depth.WHOLE_FLOATS).any()):
+        return 0.0, 255.0
+    has_bytes = (depth == _Depth.BYTES).any()
+    if has_bytes and low >= 0 and FULL_SIXTEEN_BITS <= high <= 65535:
+        return 0.0, 65535.0
+    is_shallow = (depth == _Depth.BYTES) | (is_unit & (highs > 0) & (_Depth.INTEGERS in depth))
+    if is_shallow.any():
+        deep = int(is_eight_bit.argmin())
+        raise InputError(
+            f"The images are on different scales: {name(int(is_shallow.argmax()))} is 8-bit or "
+            f"runs from 0 to 1, but {name(deep)} holds values from {lows[deep]:g} to "
+            f"{highs[deep]:g}."
+        )
+    if n_channels == 4 or high - low <= 1e-30:  # a shift would change the quaternions themselves
+        return 0.0, max(-low, high, 1e-29)
+    return low, high

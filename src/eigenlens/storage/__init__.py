@@ -1,0 +1,1 @@
+"""The model file, and writing files without ever leaving half of one."""
