@@ -72,6 +72,15 @@ def from_pillow(image: Image.Image) -> np.ndarray:
     return upright(pixels.reshape(*pixels.shape[:2], -1), orientation)
 
 
+def is_image(path: str) -> bool:
+    """Whether Pillow knows the file's header."""
+    try:
+        with open(path, "rb") as file:  # noqa: PTH123
+            return _open(file) is not None
+    except Exception:  # a note that happens to start like an image, or a file closed to us
+        return False
+
+
 def _open(file: BinaryIO) -> Any:
     """Pillow's reader for the file, or None.
 

@@ -28,6 +28,7 @@ class Survey:
     shapes: np.ndarray  # (n, 2): height and width before any shrinking
     rule: PixelRule
     is_grey: bool  # every image has one channel, or three equal ones
+    all_bytes: bool  # every image is uint8
     digests: np.ndarray
 
 
@@ -114,6 +115,7 @@ def survey(
         shapes=np.column_stack([table["height"], table["width"]]),
         rule=_learn_rule(table, readable.name),
         is_grey=bool(table["is_grey"].all()),
+        all_bytes=bool((table["depth"] == _Depth.BYTES).all()),
         digests=table["digest"].copy(),
     )
 
