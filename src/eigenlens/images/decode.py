@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin
 
+from eigenlens.images.jpeg import decode_plain_jpeg
 from eigenlens.images.layout import on_white, upright
 from eigenlens.images.limits import check_size
 
@@ -30,6 +31,9 @@ def shrink_factor(shape: tuple[int, ...], min_side: int | None) -> int:
 
 def decode_file(file: BinaryIO, min_side: int | None, bands: tuple[int, ...] | None) -> Decoded:
     """Decode an open file. A JPEG may come back already shrunk, by `shrink_factor` at most."""
+    if (plain := decode_plain_jpeg(file, min_side)) is not None:
+        return plain, plain.shape[:2]
+    file.seek(0)
     image = _open(file)
     if image is None:
         from eigenlens.images.tiff import decode_tiff

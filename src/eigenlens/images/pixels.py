@@ -8,7 +8,7 @@ import numpy as np
 from eigenlens.core.errors import InputError
 from eigenlens.core.state import Saveable, expect
 from eigenlens.images.layout import luma
-from eigenlens.images.levels import as_levels
+from eigenlens.images.levels import as_levels, nearest_levels
 from eigenlens.images.limits import MAX_BANDS
 from eigenlens.images.source import ImageSource
 
@@ -117,7 +117,8 @@ class PixelRule(Saveable):
                 f"The model was trained on {trained}, but {name} holds {image.dtype} values "
                 f"from {darkest:g} to {brightest:g}."
             )
-        if has_levels and (levels := as_levels(image, int(high))) is not None:
+        is_inside = has_levels and darkest >= 0 and brightest <= high
+        if is_inside and (levels := nearest_levels(image, int(high))) is not None:
             return levels
         shifted = np.subtract(image, low, dtype=np.result_type(image.dtype, np.float32))
         shifted *= 255 / (high - low)

@@ -8,6 +8,8 @@ from eigenlens.core.jit import kernel
 from eigenlens.images.levels import eight_bit_twin
 
 _TAPS_AT_ONCE = 4
+_STRIP = 32  # output rows made together, so that their floats stay in the cache
+_TILE = 8  # rows transposed together
 
 
 def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -21,15 +23,9 @@ def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     dtype = np.uint8 if image.dtype == np.uint8 else np.float32
     rows = _read_only(np.ascontiguousarray(image, dtype).reshape(len(image), -1))
     n_channels = rows.shape[1] // image.shape[1]
-    shorter = np.empty((height, rows.shape[1]), np.float32)
-    _mix_rows(rows, *_bicubic_taps(len(image), height), shorter)
-    # Columns are mixed as the rows of the transpose, so that both passes run along memory.
-    columns = np.empty((image.shape[1], n_channels * height), np.float32)
-    _transpose(shorter, columns.reshape(-1, height), False)
-    narrower = np.empty((width, n_channels * height), np.float32)
-    _mix_rows(_read_only(columns), *_bicubic_taps(image.shape[1], width), narrower)
     result = np.empty((height, width * n_channels), dtype)
-    _transpose(narrower.reshape(-1, height), result, dtype == np.uint8)
+    down, across = _bicubic_taps(len(image), height), _bicubic_taps(image.shape[1], width)
+    _resample(rows, *down, *across, result, dtype == np.uint8)
     return result.reshape(height, width, *image.shape[2:])
 
 
@@ -68,36 +64,59 @@ def _bicubic_taps(n_in: int, n_out: int) -> tuple[np.ndarray, np.ndarray]:
     weights = np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2)
     weights[(x >= 2) | (sources < 0) | (sources >= n_in)] = 0
     weights /= weights.sum(axis=1, keepdims=True)
-    return sources.clip(0, n_in - 1), weights.astype(np.float32)
+    return sources.clip(0, n_in - 1).astype(np.uint64), weights.astype(np.float32)
+
+
+@kernel
+def _resample(
+    rows: np.ndarray,
+    row_sources: np.ndarray,
+    row_weights: np.ndarray,
+    column_sources: np.ndarray,
+    column_weights: np.ndarray,
+    out: np.ndarray,
+    to_levels: bool,
+) -> None:
+    """Mix rows, then columns as the rows of the transpose, so that both passes run along memory."""
+    width = len(column_sources)
+    n_channels = out.shape[1] // width
+    tile = np.zeros((_TILE, rows.shape[1]), np.float32)
+    columns = np.zeros((rows.shape[1] // n_channels, n_channels * _STRIP), np.float32)
+    mixed = np.empty((width, n_channels * _STRIP), np.float32)
+    flat_columns, flat_mixed = columns.reshape(-1), mixed.reshape(-1)
+    for top in range(0, len(out), _STRIP):
+        n_rows = min(_STRIP, len(out) - top)
+        for first in range(0, n_rows, _TILE):
+            span = slice(top + first, top + first + _TILE)
+            _mix_rows(rows, row_sources[span], row_weights[span], tile)
+            target = flat_columns[first:]
+            for x in range(tile.shape[1]):
+                for y in range(_TILE):
+                    target[x * _STRIP + y] = tile[y, x]
+        _mix_rows(columns, column_sources, column_weights, mixed)
+        if to_levels:
+            for i in range(flat_mixed.size):
+                value = flat_mixed[i] + np.float32(0.5)
+                flat_mixed[i] = min(max(value, np.float32(0)), np.float32(255))
+        for y in range(n_rows):
+            source, row = flat_mixed[y:], out[top + y]
+            for x in range(row.size):
+                row[x] = source[x * _STRIP]
 
 
 @kernel
 def _mix_rows(rows: np.ndarray, sources: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     """out[i] = sum over t of weights[i, t] * rows[sources[i, t]]."""
-    for i in range(out.shape[0]):
-        mixed = out[i]
-        for x in range(mixed.size):
-            mixed[x] = 0
+    for i in range(len(sources)):
+        for x in range(out.shape[1]):
+            out[i, x] = 0
         for t in range(0, sources.shape[1], _TAPS_AT_ONCE):
-            a, b = rows[sources[i, t]], rows[sources[i, t + 1]]
-            c, d = rows[sources[i, t + 2]], rows[sources[i, t + 3]]
+            a, b, c, d = sources[i, t], sources[i, t + 1], sources[i, t + 2], sources[i, t + 3]
             wa, wb, wc, wd = weights[i, t], weights[i, t + 1], weights[i, t + 2], weights[i, t + 3]
-            for x in range(mixed.size):
-                mixed[x] += (wa * np.float32(a[x]) + wb * np.float32(b[x])) + (
-                    wc * np.float32(c[x]) + wd * np.float32(d[x])
-                )
-
-
-@kernel
-def _transpose(values: np.ndarray, out: np.ndarray, to_levels: bool) -> None:
-    """out = values.T, rounded and clipped to 0..255 if ``to_levels``."""
-    if to_levels:
-        flat = values.reshape(-1)
-        for i in range(flat.size):
-            flat[i] = min(max(flat[i] + np.float32(0.5), np.float32(0)), np.float32(255))
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            out[i, j] = values[j, i]
+            for x in range(out.shape[1]):
+                near = wa * np.float32(rows[a, x]) + wb * np.float32(rows[b, x])
+                far = wc * np.float32(rows[c, x]) + wd * np.float32(rows[d, x])
+                out[i, x] += near + far
 
 
 @kernel
