@@ -1,0 +1,53 @@
+"""Principal angles between the subspaces of classes."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from eigenlens.core.checks import check_integer
+from eigenlens.core.errors import InputError
+from eigenlens.core.matrix import ArrayMatrix
+from eigenlens.subspace import inputs
+from eigenlens.subspace.span import principal_axes, span_of
+
+
+def principal_angles(X: Any, y: Any, *, n_dimensions: int = 1) -> np.ndarray:
+    """The smallest principal angle, in degrees, between the subspaces of each pair of classes.
+
+    Call it on ``X`` and on ``transform.transform(X)`` to compare before and after.
+
+    Parameters
+    ----------
+    X : array or sparse matrix of shape (n_samples, n_features)
+    y : array of shape (n_samples,)
+    n_dimensions : int, default=1
+        A class's subspace is spanned by at most this many of its leading singular vectors.
+
+    Returns
+    -------
+    ndarray of shape (n_classes, n_classes)
+        Symmetric, with a zero diagonal, in the order of ``numpy.unique(y)``. A class of zero rows
+        is at 90 degrees to the others.
+
+    Examples
+    --------
+    >>> principal_angles([[1, 0], [2, 0], [1, 1]], ["a", "a", "b"]).round()
+    array([[ 0., 45.],
+           [45.,  0.]])
+    """
+    check_integer("n_dimensions", n_dimensions)
+    try:
+        matrix = ArrayMatrix(check_array(X, accept_sparse="csr", dtype=np.float64))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    inputs.check_size(matrix)
+    classes, labels = inputs.check_labels(y, len(matrix))
+    rows = span_of(inputs.at_safe_scale(matrix)[0]).coordinates
+    bases = [principal_axes(rows[labels == c])[:n_dimensions] for c in range(len(classes))]
+    cosines = np.eye(len(classes))
+    for a, b in combinations(range(len(classes)), 2):
+        overlaps = np.linalg.svd(bases[a] @ bases[b].T, compute_uv=False)
+        cosines[a, b] = cosines[b, a] = min(overlaps.max(initial=0), 1)
+    return np.degrees(np.arccos(cosines))

@@ -1,0 +1,205 @@
+"""Subspace clustering that alternates with learning the transform (section 2.1 of the paper)."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from scipy import optimize
+from sklearn.base import BaseEstimator, ClusterMixin
+
+from eigenlens.core.checks import check_integer, check_option, check_positive
+from eigenlens.core.errors import InputError
+from eigenlens.core.matrix import ArrayMatrix, FeatureMatrix, dense
+from eigenlens.core.progress import reporting
+from eigenlens.core.state import Saveable, expect, expect_array
+from eigenlens.subspace import affinity, inputs
+from eigenlens.subspace.fitting import Solver, fit_transform_matrix
+from eigenlens.subspace.span import span_of, unit_rows
+
+MAX_SAMPLES = 10_000
+_MAX_DIMENSIONS = 512
+_DEFAULT_ALPHAS = {"ridge": 0.5, "shape": 3e-3, "rssc": 0.5}
+# The labels are guesses, so the transform is held back more than it is for true labels.
+_SOLVER = Solver(ridge=10, power=0, n_steps=2)
+
+
+class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):
+    """Cluster up to 10,000 points that lie near a union of subspaces.
+
+    An inner method clusters the points, a low-rank transform is learned from those labels, and
+    the inner method clusters the transformed points again. The round kept is the one whose
+    clusters best reconstruct their own untransformed points.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    method : {"ridge", "shape", "rssc"} or callable, default="ridge"
+        The inner method's affinity: the largest ridge self-expression coefficients (for images),
+        whitened cosines (for clean, low-dimensional data such as trajectories), or the paper's
+        R-SSC. A callable maps unit points (n, d) to a non-negative affinity (n, n).
+    alpha : float, optional
+        The energy below which a direction counts as noise: 0.003 for "shape", otherwise 0.5.
+    n_neighbors : int, optional
+        The coefficients that "ridge" and "rssc" keep a point: by default 4 to 8, by cluster size.
+    affine : bool, default=False
+        Whether the subspaces may miss the origin.
+    max_iter : int, default=3
+        The most rounds with a transform. 0 runs the inner method alone.
+    random_state : int or RandomState, default=0
+        Seeds k-means.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        Clusters are numbered in order of first appearance.
+    silhouettes_ : ndarray of shape (n_iter_,)
+        The label-free score, from -1 to 1, of the inner method alone and of each round.
+    n_iter_ : int
+        The runs of the inner method.
+
+    Examples
+    --------
+    >>> X = [[1, 0], [2, 0], [-3, 0], [0, 1], [0, -2], [0, 3]]
+    >>> LowRankSubspaceClustering(n_clusters=2).fit_predict(X)
+    array([0, 0, 0, 1, 1, 1])
+    """
+
+    state_tag = "low_rank_subspace_clustering"
+    state_fields = ("n_features_in_", "labels_", "silhouettes_")
+
+    def __init__(
+        self,
+        *,
+        n_clusters: int = 8,
+        method: str | Callable[[np.ndarray], np.ndarray] = "ridge",
+        alpha: float | None = None,
+        n_neighbors: int | None = None,
+        affine: bool = False,
+        max_iter: int = 3,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.method = method
+        self.alpha = alpha
+        self.n_neighbors = n_neighbors
+        self.affine = affine
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the rows of ``X``, of shape (n_samples, n_features); ``y`` is ignored."""
+        alpha = self._check_settings()
+        matrix = inputs.check_samples(self, X, reset=True)
+        if len(matrix) > MAX_SAMPLES:
+            raise InputError(f"Clustering takes at most {MAX_SAMPLES} samples, not {len(matrix)}.")
+        if len(matrix) < self.n_clusters:
+            raise InputError(f"{len(matrix)} samples cannot form {self.n_clusters} clusters.")
+        seed = inputs.draw_seeds(self.random_state, 1)[0]
+        points = _unit_points(matrix, self.affine)
+        rounds, scores = [np.zeros(len(points), dtype=np.int64)], [0.0]
+        if self.n_clusters > 1 and points.any():
+            # Sorted by content, so that the order of the input does not steer k-means.
+            order = np.argsort(points @ (points.T @ points.sum(axis=1)), kind="stable")
+            rounds, scores = self._alternate(points[order], alpha, seed)
+            rounds = [labels[np.argsort(order)] for labels in rounds]
+        self.labels_ = _in_order_of_appearance(rounds[np.argmax(scores)])
+        self.silhouettes_ = np.array(scores)
+        return self
+
+    @property
+    def n_iter_(self) -> int:
+        return len(self.silhouettes_)
+
+    def _alternate(
+        self, points: np.ndarray, alpha: float, seed: int
+    ) -> tuple[list[np.ndarray], list[float]]:
+        rounds: list[np.ndarray] = []
+        scores = []
+        with reporting("Clustering", self.max_iter + 1) as advance:
+            for _ in range(self.max_iter + 1):
+                view = _transformed(points, rounds[-1], alpha) if rounds else (points, alpha)
+                found = affinity.spectral_labels(self._affinity(*view), self.n_clusters, seed)
+                labels = _in_order_of_appearance(found)
+                settled = any(np.array_equal(labels, earlier) for earlier in rounds)
+                rounds.append(labels)
+                scores.append(affinity.subspace_silhouette(points, labels, self.n_clusters, alpha))
+                advance(1)
+                if settled or not labels.any():
+                    break
+        return rounds, scores
+
+    def _affinity(self, points: np.ndarray, alpha: float) -> np.ndarray:
+        n = len(points)
+        usual = int(np.clip(np.log(n / self.n_clusters), 4, 8))
+        n_neighbors = min(self.n_neighbors or usual, n - 1)
+        if callable(self.method):
+            weights = np.asarray(dense(self.method(points)), dtype=np.float64)
+            if weights.shape != (n, n) or not np.all((weights >= 0) & (weights < np.inf)):
+                raise InputError(
+                    f"The method must return finite, non-negative affinities of shape {(n, n)}; "
+                    f"these have shape {weights.shape}."
+                )
+            return weights + weights.T
+        if self.method == "ridge":
+            return affinity.ridge_affinity(points, alpha, n_neighbors)
+        if self.method == "rssc":
+            return affinity.rssc_affinity(points, n_neighbors)
+        return affinity.shape_affinity(points, alpha)
+
+    def _check_settings(self) -> float:
+        """Returns alpha."""
+        check_integer("n_clusters", self.n_clusters)
+        check_integer("max_iter", self.max_iter, 0)
+        inputs.check_optional_integer("n_neighbors", self.n_neighbors)
+        check_option("affine", self.affine, (False, True))
+        method = "ridge" if callable(self.method) else self.method
+        check_option("method", method, _DEFAULT_ALPHAS)
+        return check_positive(
+            "alpha", _DEFAULT_ALPHAS[method] if self.alpha is None else self.alpha
+        )
+
+    def check_state(self) -> None:
+        self._check_settings()
+        inputs.expect_count("n_features_in_", self.n_features_in_)
+        expect_array("silhouettes_", self.silhouettes_, (None,))
+        expect_array("labels_", self.labels_, (None,), "i")
+        in_range = all(0 <= label < self.n_clusters for label in self.labels_.tolist())
+        expect(in_range, f"labels_ are not from 0 to {self.n_clusters - 1}")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _unit_points(X: FeatureMatrix, affine: bool) -> np.ndarray:
+    X = inputs.at_safe_scale(X)[0]
+    if X.shape[1] > min(len(X), _MAX_DIMENSIONS):
+        points = span_of(X, _MAX_DIMENSIONS).coordinates
+    else:
+        points = dense(X.to_array()).astype(np.float64)
+    if affine:
+        typical_entry = np.sqrt(np.sum(points**2) / np.prod(X.shape))
+        points = np.column_stack([points, np.full(len(points), typical_entry)])
+    return unit_rows(points)
+
+
+def _transformed(points: np.ndarray, labels: np.ndarray, alpha: float) -> tuple[np.ndarray, float]:
+    """Unit ``T y``, and the alpha that leaves them as many degrees of freedom as the points had.
+
+    ``T`` flattens the spectrum, so under the old alpha the inner method would fit noise.
+    """
+    T = fit_transform_matrix(ArrayMatrix(points), labels, min(points.shape), _SOLVER)[0]
+    images = unit_rows(points @ T.T)
+    before, after = (np.linalg.eigvalsh(rows.T @ rows).clip(0) for rows in (points, images))
+    freedom = np.sum(before / (before + alpha))
+    found = optimize.minimize_scalar(
+        lambda shift: abs(np.sum(after / (after + alpha * np.exp(shift))) - freedom),
+        bounds=(-10, 20),
+    )
+    return images, alpha * np.exp(found.x)
+
+
+def _in_order_of_appearance(labels: np.ndarray) -> np.ndarray:
+    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[inverse].astype(np.int64)

@@ -1,0 +1,108 @@
+"""Growing a transformation tree."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenlens.core.errors import InputError
+from eigenlens.subspace.dictionary import dictionary_span
+from eigenlens.subspace.learners import Learner, Node
+from eigenlens.subspace.routing import Tree, margins
+from eigenlens.subspace.span import unit_rows
+
+# A constant feature, as a share of a typical sample's length, lets subspaces model offsets.
+CONSTANT = 0.25
+MOST_DEFAULT_ATOMS = 48
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The checked parameters of `TransformTreeClassifier`."""
+
+    max_depth: int | None
+    n_components: tuple[int | None, ...]
+    learner: Learner
+    ridge: float
+    n_atoms: int | None
+    n_nonzero: int | None
+    softness: float
+
+
+class _Split(NamedTuple):
+    factors: np.ndarray  # the last column is for the constant feature
+    n_atoms: tuple[int, int]
+    margins: np.ndarray
+
+
+def grow(
+    X: np.ndarray, labels: np.ndarray, n_classes: int, settings: Settings, rng: np.random.Generator
+) -> Tree:
+    """Split breadth first until a node is pure, too deep, or cannot be split."""
+    lengths = np.linalg.norm(X.astype(np.float64, copy=False), axis=1)
+    typical = float(np.median(lengths[lengths > 0])) if lengths.any() else 1.0
+    samples = unit_rows(np.column_stack([X / typical, np.full(len(X), CONSTANT)]))
+    splits, leaves, is_leaf = [], [], []
+    waiting = deque([(np.arange(len(X)), 1)])
+    while waiting:
+        rows, depth = waiting.popleft()
+        split = None
+        if depth <= (settings.max_depth or depth):
+            split = _split(samples[rows], labels[rows], depth, settings, rng)
+        is_leaf.append(split is None)
+        if split is None:
+            leaves.append(np.bincount(labels[rows], minlength=n_classes) / len(rows))
+        else:
+            splits.append(split)
+            waiting += (rows[split.margins > 0], depth + 1), (rows[split.margins <= 0], depth + 1)
+    # Nodes were visited in pairs of siblings, in the order of their parents.
+    numbers = np.argsort(np.argsort(is_leaf, kind="stable"))
+    factors = np.vstack([samples[:0], *(split.factors for split in splits)])
+    return Tree(
+        children=numbers[1:].reshape(-1, 2),
+        n_atoms=np.array([split.n_atoms for split in splits], dtype=np.int64).reshape(-1, 2),
+        factors=factors[:, :-1] / typical,
+        offsets=factors[:, -1] * CONSTANT,
+        widths=settings.softness * np.array([np.median(abs(split.margins)) for split in splits]),
+        posteriors=np.array(leaves),
+    )
+
+
+def _split(
+    samples: np.ndarray,
+    labels: np.ndarray,
+    depth: int,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> _Split | None:
+    classes, counts = np.unique(labels, return_counts=True)
+    if len(classes) == 1:
+        return None
+    left = np.isin(labels, classes[_random_half(counts, rng)])
+    balanced = samples / np.sqrt(np.where(left, left.mean(), 1 - left.mean()))[:, None]
+    n_features = samples.shape[1]
+    n_rows = settings.n_components[min(depth, len(settings.n_components)) - 1] or n_features
+    node = Node(balanced, left, labels, min(max(n_rows, 2), n_features), settings.ridge, rng)
+    T = np.asarray(settings.learner(node), dtype=np.float64)
+    if T.ndim != 2 or T.shape[1] != n_features or not np.isfinite(T).all():
+        raise InputError(
+            f"The learner must return finite rows of {n_features} columns, not shape {T.shape}."
+        )
+    # With as many atoms as rows, both dictionaries would reconstruct everything.
+    wanted = settings.n_atoms or min(len(T) // 3, MOST_DEFAULT_ATOMS)
+    n_atoms = max(1, min(wanted, len(T) // 2))
+    images = balanced @ T.T
+    bases = [dictionary_span(images[side], n_atoms, settings.n_nonzero) for side in (left, ~left)]
+    factors = np.vstack(bases) @ T
+    margin = margins(samples, factors, np.zeros(len(factors)), len(bases[0]))
+    if (margin > 0).all() or (margin <= 0).all() or abs(margin).max() < 1e-9:
+        return None
+    return _Split(factors / np.linalg.norm(factors), (len(bases[0]), len(bases[1])), margin)
+
+
+def _random_half(counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Classes in random order, up to the cut that best halves the samples."""
+    order = rng.permutation(len(counts))
+    imbalance = np.abs(2 * np.cumsum(counts[order])[:-1] - counts.sum())
+    return order[: imbalance.argmin() + 1]

@@ -1,0 +1,98 @@
+"""Checks of samples, labels and saved state that the four estimators share."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from eigenlens.core.checks import check_integer
+from eigenlens.core.errors import InputError
+from eigenlens.core.matrix import ArrayMatrix, FeatureMatrix
+from eigenlens.core.state import expect
+
+MAX_RANK = 10_000  # an eigenproblem of this size takes minutes and gigabytes
+
+
+def check_samples(estimator: Any, X: Any, *, reset: bool) -> FeatureMatrix:
+    """Finite floats, dense or CSR, or a feature matrix; of the fitted width unless ``reset``."""
+    try:
+        if isinstance(X, FeatureMatrix):
+            return validate_data(estimator, X, reset=reset, skip_check_array=True)
+        floats = [np.float64, np.float32]
+        return ArrayMatrix(
+            validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=floats)
+        )
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def check_labels(y: Any, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each sample's position among them."""
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    try:
+        y = column_or_1d(y, warn=True)
+        if y.dtype.kind == "f" and not np.isfinite(y).all():
+            raise ValueError("Labels must be finite, but y holds NaN or infinity.")
+        classes, labels = np.unique(y, return_inverse=True)
+        check_classification_targets(classes[:, None].repeat(3, axis=1).ravel())
+    except TypeError:
+        kinds = " and ".join(sorted({type(label).__name__ for label in y}))
+        raise InputError(f"Labels must be all strings or all numbers, not {kinds}.") from None
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if len(y) != n_samples:
+        raise InputError(f"There are {n_samples} samples but {len(y)} labels.")
+    return classes, labels
+
+
+def check_size(X: FeatureMatrix) -> None:
+    """Refuse samples whose span could be too large to decompose."""
+    if min(X.shape) > MAX_RANK:
+        raise InputError(
+            f"At most {MAX_RANK} samples or at most {MAX_RANK} features are supported, "
+            f"not {X.shape[0]} samples of {X.shape[1]} features."
+        )
+
+
+def check_optional_integer(name: str, value: Any, low: int = 1) -> int | None:
+    """Return None as it is, and anything else as an int of at least ``low``."""
+    return None if value is None else check_integer(name, value, low)
+
+
+def check_between(name: str, value: Any, low: float, high: float) -> float:
+    """Return ``value`` as a float from ``low`` to ``high``, both included."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise InputError(f"{name} must be a number from {low} to {high}, not {value!r}.")
+    return float(value)
+
+
+def draw_seeds(random_state: Any, count: int) -> list[int]:
+    """Seeds for ``count`` pieces of work, drawn before any of them starts."""
+    try:
+        return check_random_state(random_state).randint(2**31 - 1, size=count).tolist()
+    except ValueError:
+        raise InputError(
+            f"random_state must be None, a seed or a RandomState, not {random_state!r}."
+        ) from None
+
+
+def at_safe_scale(X: FeatureMatrix) -> tuple[FeatureMatrix, float]:
+    """``X`` over a power of two such that sums of squares neither overflow nor vanish; and that."""
+    if not isinstance(X, ArrayMatrix):
+        return X, 1.0
+    values = X.array.data if sparse.issparse(X.array) else X.array
+    largest = float(max(values.max(initial=0), -values.min(initial=0)))
+    if largest == 0 or 1e-6 < largest < 1e6:
+        return X, 1.0
+    scale = 2.0 ** float(np.floor(np.log2(largest)))
+    return ArrayMatrix(X.array / scale), scale
+
+
+def expect_count(name: str, value: Any, low: int = 1) -> None:
+    """Refuse a loaded value that is not a whole number of at least ``low``."""
+    expect(type(value) is int and value >= low, f"{name} is not a whole number of at least {low}")
