@@ -1,0 +1,1 @@
+"""The tables and figures of the QPCANet paper (Zeng et al.), with two controls and MNIST."""
