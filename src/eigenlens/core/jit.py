@@ -13,3 +13,8 @@ def kernel(function: Callable[..., Any]) -> Any:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Numba found no folder that it may write to
         return numba.njit(**options)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A piece of a kernel, merged into its callers so that calling it costs nothing."""
+    return numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True)(function)

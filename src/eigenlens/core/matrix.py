@@ -1,10 +1,14 @@
 """The feature matrix as heads and transforms see it, whatever its storage."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
+
+from eigenlens.core.state import Saveable, expect, expect_array
 
 
 class FeatureMatrix(ABC):
@@ -40,15 +44,41 @@ class FeatureMatrix(ABC):
         """Each row's squared length."""
 
 
-class ArrayMatrix(FeatureMatrix):
+class StoredMatrix(FeatureMatrix, Saveable):
+    """A feature matrix kept in arrays whose first axis runs over the samples."""
+
+    @abstractmethod
+    def arrays(self) -> list[Any]:
+        """Those arrays."""
+
+    @abstractmethod
+    def with_arrays(self, arrays: Iterator[Any]) -> "StoredMatrix":
+        """A matrix of this kind on other samples; it consumes as many arrays as it has."""
+
+    def take(self, rows: np.ndarray) -> "StoredMatrix":
+        return self.with_arrays(array[rows] for array in self.arrays())
+
+
+@dataclass(eq=False)
+class ArrayMatrix(StoredMatrix):
     """A dense or CSR array of floats."""
 
-    def __init__(self, array: Any) -> None:
-        self.array = array
-        self.shape = array.shape
+    state_tag: ClassVar[str] = "array_matrix"
 
-    def take(self, rows: np.ndarray) -> "ArrayMatrix":
-        return ArrayMatrix(self.array[rows])
+    array: Any
+
+    def __post_init__(self) -> None:
+        self.shape = self.array.shape
+
+    def arrays(self) -> list[Any]:
+        return [self.array]
+
+    def with_arrays(self, arrays: Iterator[Any]) -> "ArrayMatrix":
+        return ArrayMatrix(next(arrays))
+
+    def check_state(self) -> None:
+        values = self.array.data[None] if sparse.issparse(self.array) else self.array
+        expect_array("a feature matrix", values, (None, None))
 
     def to_array(self) -> Any:
         return self.array
@@ -66,6 +96,92 @@ class ArrayMatrix(FeatureMatrix):
         if sparse.issparse(self.array):
             return np.ravel(self.array.power(2).sum(axis=1))
         return np.einsum("ij,ij->i", self.array, self.array)
+
+
+@dataclass(eq=False)
+class StackedMatrix(StoredMatrix):
+    """Parts side by side, each times a factor. A kernel head gives each part its own kernel."""
+
+    state_tag: ClassVar[str] = "stacked_matrix"
+
+    parts: list[StoredMatrix]
+    factors: list[float]
+
+    def __post_init__(self) -> None:
+        self.shape = len(self.parts[0]), sum(part.shape[1] for part in self.parts)
+
+    def arrays(self) -> list[Any]:
+        return [array for part in self.parts for array in part.arrays()]
+
+    def with_arrays(self, arrays: Iterator[Any]) -> "StackedMatrix":
+        return StackedMatrix([part.with_arrays(arrays) for part in self.parts], self.factors)
+
+    def to_array(self) -> Any:
+        arrays = [part.to_array() * factor for part, factor in self._scaled_parts()]
+        if any(map(sparse.issparse, arrays)):
+            return sparse.hstack([sparse.csr_array(array) for array in arrays], format="csr")
+        return np.hstack(arrays)
+
+    def dot(self, weights: np.ndarray) -> np.ndarray:
+        edges = np.cumsum([part.shape[1] for part in self.parts])[:-1]
+        pieces = zip(self._scaled_parts(), np.split(weights, edges), strict=True)
+        return _total(part.dot(piece) * factor for (part, factor), piece in pieces)
+
+    def transpose_dot(self, weights: np.ndarray) -> np.ndarray:
+        return np.vstack([part.transpose_dot(weights * f) for part, f in self._scaled_parts()])
+
+    def gram(self, other: FeatureMatrix | None = None) -> np.ndarray:
+        if other is None:
+            return _total(part.gram() * factor**2 for part, factor in self._scaled_parts())
+        if not isinstance(other, StackedMatrix):
+            return self.dot(dense(other.to_array()).T)
+        pairs = zip(self._scaled_parts(), other._scaled_parts(), strict=True)
+        return _total(a.gram(b) * (f * g) for (a, f), (b, g) in pairs)
+
+    def squared_norms(self) -> np.ndarray:
+        return _total(part.squared_norms() * factor**2 for part, factor in self._scaled_parts())
+
+    def check_state(self) -> None:
+        expect(all(isinstance(part, StoredMatrix) for part in self.parts), "a part is no matrix")
+        expect(len({len(part) for part in self.parts}) == 1, "the parts differ in length")
+        expect_array("the parts' factors", np.array(self.factors), (len(self.parts),))
+
+    def _scaled_parts(self) -> Iterator[tuple[StoredMatrix, float]]:
+        return zip(self.parts, self.factors, strict=True)
+
+
+def _total(terms: Iterator[np.ndarray]) -> np.ndarray:
+    total = next(terms)
+    for term in terms:
+        total += term
+    return total
+
+
+def stack(parts: list[StoredMatrix]) -> StackedMatrix:
+    """Parts side by side, as they are."""
+    return StackedMatrix(parts, [1.0] * len(parts))
+
+
+def concatenate(chunks: Iterable[StoredMatrix], n_rows: int) -> Any:
+    """Join chunks of ``n_rows`` rows in all as they arrive, so that none is held twice."""
+    start = 0
+    for chunk in chunks:
+        if len(chunk) == n_rows:
+            return chunk
+        if start == 0:
+            arrays = [np.empty((n_rows, *a.shape[1:]), a.dtype) for a in chunk.arrays()]
+        for whole, piece in zip(arrays, chunk.arrays(), strict=True):
+            whole[start : start + len(chunk)] = piece
+        start += len(chunk)
+    return chunk.with_arrays(iter(arrays))
+
+
+def total_variance(X: FeatureMatrix) -> float:
+    """The mean squared distance of the rows from their mean; 0 where that is only rounding."""
+    mean_square = float(X.squared_norms().mean(dtype=np.float64))
+    mean = X.transpose_dot(np.full((len(X), 1), 1 / len(X)))
+    variance = mean_square - float(np.square(mean, dtype=np.float64).sum())
+    return variance if variance > 200 * np.finfo(mean.dtype).eps * mean_square else 0.0
 
 
 def as_feature_matrix(X: Any) -> FeatureMatrix:

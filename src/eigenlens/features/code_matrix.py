@@ -1,0 +1,240 @@
+"""Block histograms kept as the codes that they count, which take a hundredth of the room.
+
+Every product expands a slab of cells at a time into sparse rows, and throws it away.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from eigenlens.core.checks import check_integer, check_option, check_pair
+from eigenlens.core.jit import kernel
+from eigenlens.core.matrix import FeatureMatrix, StoredMatrix, dense
+from eigenlens.core.parallel import map_chunks, spans
+from eigenlens.core.state import expect, expect_array
+from eigenlens.features.pooling import Pair, cell_histograms, list_cells
+from eigenlens.features.settings import MAX_BLOCK_PIXELS, MAX_FEATURES, MAX_HASHED_FILTERS
+from eigenlens.features.simd import LANES, element, load, multiply_add, splat, store
+
+_SLAB_ENTRIES = 2**18
+_GRAM_ROWS = 2048
+_GRAM_SHARES = 4  # fixed, so that the order of the sums does not depend on the threads
+_TILE = 4 * LANES
+
+
+@dataclass(eq=False)
+class CodeMatrix(StoredMatrix):
+    """The histograms of ``codes`` (n, planes, H, W), each row times its entry in ``row_factors``."""
+
+    state_tag: ClassVar[str] = "code_matrix"
+
+    codes: np.ndarray
+    row_factors: np.ndarray
+    n_bins: int
+    block: Pair
+    stride: Pair
+    pyramid: bool
+    sqrt: bool
+    n_jobs: int | None = -1
+
+    @property
+    def shape(self) -> tuple[int, int]:  # type: ignore[override]
+        return len(self.codes), len(self._cells) * self.n_bins
+
+    def arrays(self) -> list[Any]:
+        return [self.codes, self.row_factors]
+
+    def with_arrays(self, arrays: Iterator[Any]) -> "CodeMatrix":
+        return replace(self, codes=next(arrays), row_factors=next(arrays))
+
+    def to_array(self) -> Any:
+        # Counting first lets each thread write straight into the result.
+        chunks = spans(len(self), max(1, 4 * _SLAB_ENTRIES // self._entries(self._cells)))
+        counts = np.concatenate([[0], *self._map(self._count_entries, chunks)])
+        index_type = np.int32 if counts.sum() < 2**31 else np.int64
+        indptr = np.cumsum(counts, dtype=index_type)
+        columns, values = np.empty(indptr[-1], index_type), np.empty(indptr[-1], np.float32)
+
+        def fill(rows: range) -> None:
+            own = slice(indptr[rows.start], indptr[rows.stop])
+            self._expand(rows, self._cells, columns[own], values[own])
+            for row in rows if (self.row_factors != 1).any() else ():
+                values[indptr[row] : indptr[row + 1]] *= self.row_factors[row]
+
+        list(self._map(fill, chunks))
+        return sparse.csr_array((values, columns, indptr), shape=self.shape)
+
+    def dot(self, weights: np.ndarray) -> np.ndarray:
+        weights = np.ascontiguousarray(weights, np.float32)
+        return self._sum_over_slabs(lambda slab, columns: slab @ weights[columns], 1)
+
+    def transpose_dot(self, weights: np.ndarray) -> np.ndarray:
+        weights = np.ascontiguousarray(weights * self.row_factors[:, None], np.float32)
+        result = np.zeros((self.shape[1], weights.shape[1]), np.float32)
+
+        def fill(cells: range) -> None:
+            for rows in spans(len(self), _GRAM_ROWS):
+                slab = self._slab(rows, cells)
+                result[self._columns(cells)] += slab.T @ weights[rows.start : rows.stop]
+
+        list(self._map(fill, self._slabs(range(len(self._cells)), min(len(self), _GRAM_ROWS))))
+        return result
+
+    def squared_norms(self) -> np.ndarray:
+        def squares(slab: Any, columns: slice) -> np.ndarray:
+            np.square(slab.data, out=slab.data)
+            return slab @ np.ones((slab.shape[1], 1), np.float32)
+
+        return self._sum_over_slabs(squares, 2)[:, 0]
+
+    def gram(self, other: FeatureMatrix | None = None) -> np.ndarray:
+        right = self if other is None else other
+        if not isinstance(right, CodeMatrix):
+            return self.dot(dense(right.to_array()).T)
+        return self._gram(right)
+
+    def check_state(self) -> None:
+        expect_array("the codes", self.codes, (None,) * 4, "u")
+        expect_array("the codes' factors", self.row_factors, (len(self.codes),))
+        n_bins = check_integer("n_bins", self.n_bins, 2, 2**MAX_HASHED_FILTERS)
+        expect(self.codes.itemsize <= 2 and self.codes.max() < n_bins, "a code has no bin")
+        for name in ("block", "stride"):
+            pair = getattr(self, name)
+            expect(pair == check_pair(name, pair) and max(pair) < 2**16, f"the {name} is {pair}")
+        fits = np.less_equal(self.block, self.codes.shape[2:]).all()
+        expect(fits and math.prod(self.block) <= MAX_BLOCK_PIXELS, "the blocks are too large")
+        check_option("pyramid", self.pyramid, (False, True))
+        check_option("sqrt", self.sqrt, (False, True))
+        expect(self.shape[1] <= MAX_FEATURES, "it has too many features")
+
+    @property
+    def _cells(self) -> np.ndarray:
+        return list_cells(self.codes.shape[1:], self.block, self.stride, self.pyramid)
+
+    def _map(self, function: Callable[[Any], Any], chunks: list[Any]) -> Iterator[Any]:
+        return map_chunks(function, chunks, n_jobs=self.n_jobs)
+
+    def _entries(self, cells: Any) -> int:
+        """The most non-zero bins that one image can have in ``cells``."""
+        return len(cells) * (
+            self.n_bins if self.pyramid else min(self.n_bins, math.prod(self.block))
+        )
+
+    def _slabs(self, cells: range, n_rows: int) -> list[range]:
+        size = max(1, _SLAB_ENTRIES // (n_rows * self._entries([0])))
+        return [cells[span.start : span.stop] for span in spans(len(cells), size)]
+
+    def _columns(self, cells: range) -> slice:
+        return slice(cells.start * self.n_bins, cells.stop * self.n_bins)
+
+    def _expand(self, rows: range, cells: np.ndarray, columns: Any, values: Any) -> np.ndarray:
+        counts = np.arange(math.prod(self.block) + 1, dtype=np.float32)
+        value_of_count = np.sqrt(counts) if self.sqrt else counts
+        starts = np.empty(len(rows) * len(cells) + 1, np.int32)
+        geometry = cells, self.block, self.stride, self.n_bins
+        codes = self.codes[rows.start : rows.stop]
+        cell_histograms(codes, *geometry, value_of_count, starts, columns, values)
+        return starts
+
+    def _count_entries(self, rows: range) -> np.ndarray:
+        starts = self._expand(rows, self._cells, np.empty(0, np.int32), np.empty(0, np.float32))
+        return np.diff(starts[:: len(self._cells)])
+
+    def _entries_of(self, rows: range, cells: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Values and columns, before the row factors, and where each cell starts in them."""
+        size = len(rows) * self._entries(cells)
+        columns, values = np.empty(size, np.int32), np.empty(size, np.float32)
+        starts = self._expand(rows, self._cells[cells.start : cells.stop], columns, values)
+        return values[: starts[-1]], columns[: starts[-1]], starts
+
+    def _slab(self, rows: range, cells: range) -> Any:
+        values, columns, starts = self._entries_of(rows, cells)
+        shape = len(rows), len(cells) * self.n_bins
+        return sparse.csr_array((values, columns, starts[:: len(cells)].copy()), shape=shape)
+
+    def _sum_over_slabs(self, function: Callable[[Any, slice], Any], degree: int) -> np.ndarray:
+        def total(rows: range) -> np.ndarray:
+            slabs = self._slabs(range(len(self._cells)), len(rows))
+            terms = (function(self._slab(rows, cells), self._columns(cells)) for cells in slabs)
+            return sum(terms, np.zeros((len(rows), 1)))
+
+        size = -(-len(self) // (2 * -(-len(self) // 512)))  # an even number of equal chunks
+        totals = np.concatenate(list(self._map(total, spans(len(self), max(size, 8)))))
+        return (totals * self.row_factors[:, None] ** degree).astype(np.float32)
+
+    def _gram(self, right: "CodeMatrix") -> np.ndarray:
+        shares = spans(len(self._cells), -(-len(self._cells) // _GRAM_SHARES))
+        tasks = [
+            (rows, others, cells)
+            for rows in spans(len(self), _GRAM_ROWS)
+            for others in spans(len(right), _GRAM_ROWS)
+            if right is not self or others.start <= rows.start
+            for cells in shares
+        ]
+        result = np.zeros((len(self), len(right)), np.float32)
+        products = self._map(partial(self._gram_share, right), tasks)
+        for (rows, others, _), product in zip(tasks, products, strict=True):
+            result[rows.start : rows.stop, others.start : others.stop] += product
+        if right is self:
+            for row in range(len(self)):
+                result[row, row:] = result[row:, row]
+        result *= self.row_factors[:, None]
+        result *= right.row_factors
+        return result
+
+    def _gram_share(self, right: "CodeMatrix", task: tuple[range, range, range]) -> np.ndarray:
+        rows, others, share = task
+        is_square = right is self and rows == others
+        tiles = np.zeros((-(-len(others) // _TILE), len(rows), _TILE), np.float32)
+        for cells in self._slabs(share, max(len(rows), len(others))):
+            left = self._entries_of(rows, cells)
+            entries = left if is_square else right._entries_of(others, cells)
+            _add_products(left, entries, len(cells), self.n_bins, is_square, tiles)
+        return tiles.transpose(1, 0, 2).reshape(len(rows), -1)[:, : len(others)]
+
+
+@kernel
+def _add_products(
+    left: Any, right: Any, n_cells: int, n_bins: int, lower_only: bool, tiles: np.ndarray
+) -> None:
+    """``tiles[t, i, j] += left[i] . right[t * _TILE + j]``.
+
+    One cell of a tile of right rows is spread into a small dense table, so that each non-zero bin
+    on the left costs one vector row of it.
+    """
+    values, columns, starts = left
+    right_values, right_columns, right_starts = right
+    n_left, n_right = tiles.shape[1], (len(right_starts) - 1) // n_cells
+    table = np.zeros(n_bins * _TILE, np.float32)
+    for tile in range(len(tiles)):
+        for cell in range(n_cells):
+            origin = cell * n_bins * _TILE
+            for at in range(len(table)):
+                table[at] = 0
+            for j in range(min(_TILE, n_right - tile * _TILE)):
+                own = (tile * _TILE + j) * n_cells + cell
+                for entry in range(right_starts[own], right_starts[own + 1]):
+                    at = element(right_columns, entry) * _TILE - origin + j
+                    table[np.uint64(at)] = element(right_values, entry)
+            for i in range(tile * _TILE if lower_only else 0, n_left):
+                out, own = (tile * n_left + i) * _TILE, i * n_cells + cell
+                a, b = load(tiles, out), load(tiles, out + LANES)
+                c, d = load(tiles, out + 2 * LANES), load(tiles, out + 3 * LANES)
+                for entry in range(element(starts, own), element(starts, own + 1)):
+                    at, value = (
+                        element(columns, entry) * _TILE - origin,
+                        splat(element(values, entry)),
+                    )
+                    a = multiply_add(value, load(table, at), a)
+                    b = multiply_add(value, load(table, at + LANES), b)
+                    c = multiply_add(value, load(table, at + 2 * LANES), c)
+                    d = multiply_add(value, load(table, at + 3 * LANES), d)
+                store(tiles, out, a)
+                store(tiles, out + LANES, b)
+                store(tiles, out + 2 * LANES, c)
+                store(tiles, out + 3 * LANES, d)
