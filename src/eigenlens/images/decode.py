@@ -1,6 +1,7 @@
 """Turn an image file or a PIL image into an upright (H, W, C) array of its own depth."""
 
 import importlib
+from contextlib import ExitStack
 from functools import cache
 from typing import Any, BinaryIO
 
@@ -9,7 +10,7 @@ from PIL import ExifTags, Image, JpegImagePlugin
 
 from eigenlens.images.jpeg import decode_plain_jpeg
 from eigenlens.images.layout import on_white, upright
-from eigenlens.images.limits import check_size
+from eigenlens.images.limits import admit
 
 # TIFF is left to tifffile. Formats that Pillow reads by running other programs stay out.
 _PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "BMP": "Bmp", "GIF": "Gif", "PPM": "Ppm", "WEBP": "WebP"}
@@ -29,7 +30,9 @@ def shrink_factor(shape: tuple[int, ...], min_side: int | None) -> int:
     return 1 << max(0, (min(shape[:2]) // min_side).bit_length() - 1)
 
 
-def decode_file(file: BinaryIO, min_side: int | None, bands: tuple[int, ...] | None) -> Decoded:
+def decode_file(
+    file: BinaryIO, min_side: int | None, bands: tuple[int, ...] | None, reading: ExitStack
+) -> Decoded:
     """Decode an open file. A JPEG may come back already shrunk, by `shrink_factor` at most."""
     if (plain := decode_plain_jpeg(file, min_side)) is not None:
         return plain, plain.shape[:2]
@@ -38,13 +41,13 @@ def decode_file(file: BinaryIO, min_side: int | None, bands: tuple[int, ...] | N
     if image is None:
         from eigenlens.images.tiff import decode_tiff
 
-        pixels = decode_tiff(file, bands)
+        pixels = decode_tiff(file, bands, reading)
         if isinstance(pixels, Image.Image):
             pixels = from_pillow(pixels)
         return pixels, pixels.shape[:2]
     width, height = image.size
     is_deep = _has_deep_colour(image)
-    check_size(height, width, len(image.getbands()), 2 if is_deep else 1)
+    admit(height, width, len(image.getbands()), 2 if is_deep else 1, reading)
     if getattr(image, "is_animated", False):
         raise ValueError(f"it is an animation of {image.n_frames} frames, not one image")
     if is_deep:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_ROWS_AT_ONCE = 256  # bounds the float copies of a large image
+_ROWS_AT_ONCE = 64  # bounds the float copies of a large image
 
 
 def upright(image: np.ndarray, orientation: int) -> np.ndarray:
@@ -14,6 +14,13 @@ def upright(image: np.ndarray, orientation: int) -> np.ndarray:
     if orientation in (3, 4, 7, 8):
         image = image[::-1]
     return image
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Decoders give read-only arrays; making all so saves compiling each kernel twice."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
 
 
 def white_level(dtype: np.dtype) -> float:
@@ -29,9 +36,14 @@ def on_white(colour: np.ndarray, alpha: np.ndarray, *, premultiplied: bool = Fal
     result = np.empty(colour.shape, colour.dtype)
     for start in range(0, len(colour), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        opacity = alpha[rows] / white
-        mixed = (colour[rows] if premultiplied else colour[rows] * opacity) + white * (1 - opacity)
-        result[rows] = mixed if colour.dtype.kind == "f" else np.rint(mixed).clip(max=white)
+        opacity = alpha[rows, :, 0] / np.float32(white)
+        background = white * (1 - opacity)
+        for channel in range(colour.shape[2]):  # NumPy is slow over a short last axis
+            plane = colour[rows, :, channel]
+            mixed = (plane if premultiplied else plane * opacity) + background
+            if colour.dtype.kind != "f":
+                mixed = np.minimum(np.rint(mixed), white)
+            result[rows, :, channel] = mixed
     return result
 
 

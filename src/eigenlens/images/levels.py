@@ -2,27 +2,21 @@
 
 import numpy as np
 
-SIXTEEN_BIT_STEP = 257  # 65535 / 255
+from eigenlens.core.jit import kernel
+from eigenlens.images.layout import read_only
+
+_RUN = 1024  # values between looks at whether to give up
 
 
 def as_levels(image: np.ndarray, white: int) -> np.ndarray | None:
     """``image`` as uint8 if it holds only the 256 even levels from 0 to ``white``, else None."""
-    if image.size > 2**14 and len(image) > 16 and as_levels(image[:: len(image) // 4], white) is None:
-        return None  # a few rows settle most deep images
-    if image.min() < 0 or image.max().item() > white:
-        return None
-    return nearest_levels(image, white)
-
-
-def nearest_levels(image: np.ndarray, white: int) -> np.ndarray | None:
-    """`as_levels`, for an image that is known to lie within 0 to ``white``."""
-    if image.dtype.kind != "f" and white == 255:
-        return image.astype(np.uint8)
-    scaled = np.multiply(image, 255 / white, dtype=np.float32)
-    levels = np.rint(scaled)
-    scaled -= levels
-    tolerance = 0.07 if image.dtype == np.float16 else 1e-3  # what storing k / 255 loses
-    return levels.astype(np.uint8) if np.abs(scaled, out=scaled).max() <= tolerance else None
+    tolerance = 1e-3  # of a level: what storing k / 255 loses
+    if image.dtype not in (np.float64, np.float32, np.uint16, np.int64):
+        tolerance = 0.07 if image.dtype == np.float16 and white == 1 else tolerance
+        image = image.astype(np.float32)
+    levels = np.empty(image.shape, np.uint8)
+    found = _round_to_levels(read_only(image.ravel()), 255 / white, tolerance, levels.ravel())
+    return levels if found else None
 
 
 def eight_bit_twin(image: np.ndarray) -> tuple[np.ndarray, int] | None:
@@ -33,3 +27,19 @@ def eight_bit_twin(image: np.ndarray) -> tuple[np.ndarray, int] | None:
         if (levels := as_levels(image, white)) is not None:
             return levels, white
     return None
+
+
+@kernel
+def _round_to_levels(values: np.ndarray, scale: float, tolerance: float, out: np.ndarray) -> bool:
+    """out = round(scale * values), unless any of those is not close to one of 0..255."""
+    for start in range(0, values.size, _RUN):
+        run, levels = values[start : start + _RUN], out[start : start + _RUN]
+        n_close = 0
+        for i in range(run.size):
+            scaled = run[i] * scale
+            level = min(max(np.rint(scaled), 0.0), 255.0)
+            n_close += abs(scaled - level) <= tolerance
+            levels[i] = level
+        if n_close < run.size:
+            return False
+    return True

@@ -8,6 +8,7 @@ import numpy as np
 from eigenlens.core.checks import check_pair
 from eigenlens.core.errors import InputError
 from eigenlens.core.parallel import map_chunks, spans
+from eigenlens.images.resize import resize
 from eigenlens.images.source import as_source
 from eigenlens.images.survey import survey
 
@@ -37,8 +38,9 @@ def load_images(
     Returns
     -------
     images : ndarray of shape (n, height, width, channels)
-        uint8 for 8-bit files. Deeper files give float32 and keep their values, so that sets
-        loaded apart stay on one scale. Grey files have one channel, or three among colour files.
+        uint8 for 8-bit pictures. Deeper files give float32 and keep their values, so that sets
+        loaded apart stay on one scale; a mix of both gives float32 from 0 to 1. Grey files have
+        one channel, or three among colour files.
 
     Raises
     ------
@@ -56,19 +58,17 @@ def load_images(
             f"{tuple(shapes[other].tolist())}."
         )
     height, width = wanted or shapes[0].tolist()
-    dtype = np.uint8 if found.all_bytes else np.float32
+    is_eight_bit = found.any_bytes or (found.rule.low, found.rule.high) == (0, 1)
+    dtype = np.uint8 if is_eight_bit and found.all_levels else np.float32
     images = np.empty((len(source), height, width, found.rule.n_channels), dtype)
 
     def fill(span: range) -> None:
         for i in span:
-            image = source.read(i)
-            if image.dtype == np.uint8 and not found.all_bytes:
-                image = image * np.float32(found.rule.high / 255)
-            if image.shape[:2] != (height, width):
-                from eigenlens.images.resize import resize  # Numba is slow to import
-
-                image = resize(image, (height, width))
-            images[i] = image
+            if not is_eight_bit:
+                images[i] = resize(source.read(i), (height, width))
+                continue
+            image = resize(found.rule.read(source, i), (height, width))
+            images[i] = image if dtype == np.uint8 else image.clip(0, 255) / np.float32(255)
 
     for _ in map_chunks(fill, spans(len(source), 64), n_jobs=n_jobs):
         pass

@@ -8,7 +8,7 @@ import numpy as np
 from eigenlens.core.errors import InputError
 from eigenlens.core.state import Saveable, expect
 from eigenlens.images.layout import luma
-from eigenlens.images.levels import as_levels, nearest_levels
+from eigenlens.images.levels import as_levels
 from eigenlens.images.limits import MAX_BANDS
 from eigenlens.images.source import ImageSource
 
@@ -26,6 +26,7 @@ class PixelRule(Saveable):
     n_channels : int
     low, high : float
         The values that become 0 and 255. 8-bit data has 0 and 1, the range of its float form.
+        Four channels are only scaled, never shifted, so signed ones span -255 to 255.
     mixes_grey : bool
         Whether arrays, like files, are converted between grey and RGB.
     has_faint : bool
@@ -95,31 +96,31 @@ class PixelRule(Saveable):
         return replace(self, n_channels=n_channels, mixes_grey=True)
 
     def _scale(self, image: np.ndarray, name: str, is_array: bool) -> np.ndarray:
-        has_levels = self.low == 0 and self.high in (1, 255, 65535)
-        if image.dtype == np.uint8 and has_levels:
-            return image
         low, high = self.low, self.high
+        if low == 0 and high in (1, 255, 65535):  # the ranges on which 8-bit pictures lie
+            if image.dtype == np.uint8:
+                return image
+            are_integers = high == 1 and image.dtype.kind != "f"
+            for white in (255, 65535) if are_integers else (int(high),):
+                if (levels := as_levels(image, white)) is not None:
+                    return levels
         darkest, brightest = float(image.min()), float(image.max())
+        trained = "8-bit images (uint8, or floats from 0 to 1)"
         if (low, high) != (0, 1):
+            trained = f"values from {low:g} to {high:g}"
             fits = self._fits_deep_range(image, max(-darkest, brightest))
         elif image.dtype.kind == "f":
             fits = darkest >= -_OVERSHOOT and brightest <= 1 + _OVERSHOOT
-        elif brightest <= 255:
-            fits, high = darkest >= 0, 255
-        else:
-            is_full = not is_array and image.dtype == np.uint16 and brightest >= FULL_SIXTEEN_BITS
-            fits, high = is_full or as_levels(image, 65535) is not None, 65535
+        else:  # a photograph exported at 16 bits
+            fits = not is_array and image.dtype == np.uint16 and brightest >= FULL_SIXTEEN_BITS
+            high = 65535
         if not fits:
-            trained = f"values from {self.low:g} to {self.high:g}"
-            if (self.low, self.high) == (0, 1):
-                trained = "8-bit images (uint8, or floats from 0 to 1)"
             raise InputError(
                 f"The model was trained on {trained}, but {name} holds {image.dtype} values "
                 f"from {darkest:g} to {brightest:g}."
             )
-        is_inside = has_levels and darkest >= 0 and brightest <= high
-        if is_inside and (levels := nearest_levels(image, int(high))) is not None:
-            return levels
+        if self.n_channels == 4:  # a shift would change the quaternions themselves
+            low, high = 0.0, max(-low, high)
         shifted = np.subtract(image, low, dtype=np.result_type(image.dtype, np.float32))
         shifted *= 255 / (high - low)
         return shifted.astype(np.float32, copy=False)
@@ -138,4 +139,4 @@ class PixelRule(Saveable):
 
 def count_channels(n_channels: int) -> str:
     """For messages: "1 channel", "3 channels"."""
-    return f"{n_channels} channel{'s' * (n_channels != 1)}"
+    return "1 channel" if n_channels == 1 else f"{n_channels} channels"

@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from eigenlens.core.jit import kernel
+from eigenlens.images.layout import read_only
 from eigenlens.images.levels import eight_bit_twin
 
 _TAPS_AT_ONCE = 4
@@ -21,7 +22,7 @@ def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     if image.shape[:2] == (height, width):
         return image
     dtype = np.uint8 if image.dtype == np.uint8 else np.float32
-    rows = _read_only(np.ascontiguousarray(image, dtype).reshape(len(image), -1))
+    rows = read_only(np.ascontiguousarray(image, dtype).reshape(len(image), -1))
     n_channels = rows.shape[1] // image.shape[1]
     result = np.empty((height, width * n_channels), dtype)
     down, across = _bicubic_taps(len(image), height), _bicubic_taps(image.shape[1], width)
@@ -40,17 +41,10 @@ def shrink(image: np.ndarray, factor: int) -> np.ndarray:
     )
     height, width, n_channels = image.shape
     means = np.empty((-(-height // factor), -(-width // factor), n_channels))
-    _block_means(_read_only(rows.reshape(height, -1)), factor, means)
+    _block_means(read_only(rows.reshape(height, -1)), factor, means)
     if pixels.dtype.kind != "f":
         means = np.floor(means + 0.5)
     return (means if white == 255 else means * white / 255).astype(image.dtype)
-
-
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """Decoders give read-only arrays; making all so saves compiling each kernel twice."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 @lru_cache(maxsize=1024)

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from eigenlens.core.checks import check_integer
 from eigenlens.core.errors import InputError, UnreadableImageError
 from eigenlens.images.decode import Decoded, decode_file, from_pillow, shrink_factor
 from eigenlens.images.limits import MAX_BANDS
+from eigenlens.images.resize import shrink
 
 _LARGEST_VALUE = 1e30  # beyond it lie only no-data markers, which would swamp the learned range
 _WANTED = "an array (n, H, W) or (n, H, W, C), or a list of paths, arrays or PIL images"
@@ -92,8 +93,8 @@ class ImageSource:
                 raise InputError(f"Cannot use {self.name(index)}: {error}.") from None
         try:
             if isinstance(item, str):
-                with open(item, "rb") as file:  # noqa: PTH123
-                    return self._finish(*decode_file(file, self.min_side, self.bands))
+                with open(item, "rb") as file, ExitStack() as reading:  # noqa: PTH123
+                    return self._finish(*decode_file(file, self.min_side, self.bands, reading))
             with _pillow_lock if getattr(item, "fp", None) else nullcontext():
                 pixels = from_pillow(item)
             return self._finish(pixels, pixels.shape[:2])
@@ -113,8 +114,6 @@ class ImageSource:
         if (factor := shrink_factor(shape, self.min_side)) > 1:
             factor //= round(min(shape) / min(image.shape[:2]))  # what the decoder has done
         if factor > 1:
-            from eigenlens.images.resize import shrink  # Numba is slow to import
-
             image = shrink(image, factor)
         return np.ascontiguousarray(image), shape
 
@@ -219,7 +218,8 @@ def _check_layout(array: np.ndarray, shape: tuple[int, ...], subject: str) -> No
         raise InputError(f"{subject} shape {array.shape}, which holds no pixels.")
     if len(shape) == 3 and shape[2] > 4:
         first, middle, last = shape
-        if last > MAX_BANDS or (first < min(middle, last) and (first <= 4 or middle == last)):
+        is_few = first <= 4 or first <= 16 < last or middle == last
+        if last > MAX_BANDS or (is_few and first < min(middle, last)):
             raise InputError(
                 f"{subject} shape {array.shape}, which looks channels-first: "
                 "move the channels last, with numpy.moveaxis(X, -3, -1)."

@@ -1,6 +1,6 @@
 """The one pass over a training set: what can be read, how large it is, and on what scale."""
 
-import hashlib
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -13,7 +13,7 @@ from eigenlens.core.errors import InputError, UnreadableImageError
 from eigenlens.core.parallel import map_chunks
 from eigenlens.images.decode import Decoded
 from eigenlens.images.layout import is_grey
-from eigenlens.images.levels import eight_bit_twin
+from eigenlens.images.levels import as_levels, eight_bit_twin
 from eigenlens.images.pixels import BRIGHT, FULL_SIXTEEN_BITS, PixelRule, count_channels
 from eigenlens.images.source import ImageSource
 
@@ -28,7 +28,8 @@ class Survey:
     shapes: np.ndarray  # (n, 2): height and width before any shrinking
     rule: PixelRule
     is_grey: bool  # every image has one channel, or three equal ones
-    all_bytes: bool  # every image is uint8
+    any_bytes: bool  # some image is uint8
+    all_levels: bool  # every image is an 8-bit picture, whatever its type
     digests: np.ndarray
 
 
@@ -38,7 +39,8 @@ class _Depth(IntEnum):
     WIDENED = 2  # 8-bit levels spread over 16 bits
     INTEGERS = 3
     WHOLE_FLOATS = 4  # whole numbers from 0 to 255
-    FLOATS = 5
+    BINARY_FLOATS = 5  # zeros and ones: black and white, or very dark on a scale to 255
+    FLOATS = 6
 
 
 _FACTS = np.dtype(
@@ -49,6 +51,7 @@ _FACTS = np.dtype(
         ("is_array", "?"),
         ("is_grey", "?"),
         ("digest", "u8"),
+        ("is_levels", "?"),
         ("depth", "u1"),
         ("low", "f8"),
         ("high", "f8"),
@@ -115,7 +118,8 @@ def survey(
         shapes=np.column_stack([table["height"], table["width"]]),
         rule=_learn_rule(table, readable.name),
         is_grey=bool(table["is_grey"].all()),
-        all_bytes=bool((table["depth"] == _Depth.BYTES).all()),
+        any_bytes=bool((table["depth"] == _Depth.BYTES).any()),
+        all_levels=bool(table["is_levels"].all()),
         digests=table["digest"].copy(),
     )
 
@@ -130,9 +134,10 @@ def _hash(image: np.ndarray, grey: bool) -> int:
     values = np.ascontiguousarray(
         image[..., :1] if grey else image, np.uint8 if image.dtype == np.uint8 else "<f4"
     )
-    hasher = hashlib.sha256(b"%d %d %d " % values.shape)
-    hasher.update(values.data)
-    return int.from_bytes(hasher.digest()[:8])
+    data, middle = values.reshape(-1).data, values.size // 2
+    # Two CRCs cost under half of any hash in hashlib, and nothing rests on secrecy.
+    first = zlib.crc32(data[:middle], zlib.crc32(b"%d %d %d" % values.shape))
+    return zlib.crc32(data[middle:], first) << 32 | first
 
 
 def _read_chunk(chunk: _Chunk, *, skip_unreadable: bool) -> _Findings:
@@ -156,16 +161,18 @@ def _read_chunk(chunk: _Chunk, *, skip_unreadable: bool) -> _Findings:
     return findings
 
 
-def _describe(image: np.ndarray) -> tuple[bool, int, int, float, float]:
+def _describe(image: np.ndarray) -> tuple[bool, int, bool, int, float, float]:
     grey = is_grey(image)
     if image.dtype == np.uint8:
-        return grey, _hash(image, grey), _Depth.BYTES, 0, 255
+        return grey, _hash(image, grey), True, _Depth.BYTES, 0, 255
     pixels, white = eight_bit_twin(image) or (image, None)
     if image.dtype.kind == "f":
         depth = _Depth.WHOLE_FLOATS if white == 255 else _Depth.FLOATS
+        if white == 1 and as_levels(image, 255) is not None:
+            depth = _Depth.BINARY_FLOATS
     else:
         depth = {255: _Depth.SMALL_INTEGERS, 65535: _Depth.WIDENED, None: _Depth.INTEGERS}[white]
-    return grey, _hash(pixels, grey), depth, image.min(), image.max()
+    return grey, _hash(pixels, grey), white is not None, depth, image.min(), image.max()
 
 
 def _learn_rule(table: np.ndarray, name: Callable[[int], str]) -> PixelRule:
@@ -180,9 +187,9 @@ def _learn_rule(table: np.ndarray, name: Callable[[int], str]) -> PixelRule:
             "so choose the same ones from each with bands."
         )
     n_channels = int(channels[most])
-    low, high = _learn_range(table, n_channels, name)
+    low, high = _learn_range(table, name)
     peaks = np.maximum(-table["low"], table["high"])
-    is_faint = (table["depth"] == _Depth.FLOATS) & (peaks > 0) & (peaks <= 1)
+    is_faint = (table["depth"] == _Depth.FLOATS) & (peaks <= 1)
     return PixelRule(
         n_channels=n_channels,
         low=low,
@@ -192,12 +199,12 @@ def _learn_rule(table: np.ndarray, name: Callable[[int], str]) -> PixelRule:
     )
 
 
-def _learn_range(
-    table: np.ndarray, n_channels: int, name: Callable[[int], str]
-) -> tuple[float, float]:
+def _learn_range(table: np.ndarray, name: Callable[[int], str]) -> tuple[float, float]:
     depth, lows, highs = table["depth"], table["low"], table["high"]
-    is_unit = (depth == _Depth.FLOATS) & (lows >= 0) & (highs <= 1)
+    is_unit = (depth >= _Depth.BINARY_FLOATS) & (lows >= 0) & (highs <= 1)
     is_eight_bit = (depth <= _Depth.WIDENED) | is_unit
+    if (depth == _Depth.SMALL_INTEGERS).all():  # perhaps dim deep data, which may go higher
+        return 0.0, 255.0
     if is_eight_bit.all():
         return 0.0, 1.0
     low, high = float(lows.min()), float(highs.max())
@@ -214,6 +221,6 @@ def _learn_range(
             f"runs from 0 to 1, but {name(deep)} holds values from {lows[deep]:g} to "
             f"{highs[deep]:g}."
         )
-    if n_channels == 4 or high - low <= 1e-30:  # a shift would change the quaternions themselves
-        return 0.0, max(-low, high, 1e-29)
+    if high - low <= 1e-30:  # every pixel is the same
+        return min(low, -1.0), max(high, 1.0)
     return low, high

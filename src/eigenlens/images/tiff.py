@@ -1,5 +1,6 @@
 """Read TIFF with tifffile, which keeps the depths and bands that Pillow would drop."""
 
+from contextlib import ExitStack
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -8,12 +9,14 @@ from PIL import Image, TiffImagePlugin
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from eigenlens.images.layout import on_white, upright, white_level
-from eigenlens.images.limits import check_size
+from eigenlens.images.limits import admit
 
 _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
 
 
-def decode_tiff(file: BinaryIO, bands: tuple[int, ...] | None) -> np.ndarray | Image.Image:
+def decode_tiff(
+    file: BinaryIO, bands: tuple[int, ...] | None, reading: ExitStack
+) -> np.ndarray | Image.Image:
     """The upright (H, W, C) pixels, or a PIL image where Pillow converts the colours better."""
     try:
         tiff = tifffile.TiffFile(file, name="image")
@@ -25,7 +28,7 @@ def decode_tiff(file: BinaryIO, bands: tuple[int, ...] | None) -> np.ndarray | I
         pages = _band_pages(tiff)
         page = pages[0]
         n_bands = page.samplesperpixel * len(pages)
-        check_size(page.imagelength, page.imagewidth, n_bands, -(-page.bitspersample // 8))
+        admit(page.imagelength, page.imagewidth, n_bands, -(-page.bitspersample // 8), reading)
         for part in pages:
             ends = np.add(part.dataoffsets, part.databytecounts)
             if ends.max() > tiff.filehandle.size:

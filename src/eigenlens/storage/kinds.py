@@ -6,6 +6,10 @@ from typing import Any
 
 KINDS = {
     "pixel_rule": "images.pixels:PixelRule",
+    "low_rank_transform": "subspace.transform:LowRankTransform",
+    "transform_tree": "subspace.routing:Tree",
+    "transform_tree_classifier": "subspace.tree:TransformTreeClassifier",
+    "transform_forest_classifier": "subspace.forest:TransformForestClassifier",
 }
 
 

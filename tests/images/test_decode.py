@@ -1,0 +1,230 @@
+"""The same picture gives the same pixels, however it was saved."""
+
+import struct
+import zlib
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageOps
+
+from eigenlens import UnreadableImageError, load_images
+from eigenlens.images.source import ImageSource
+
+RNG = np.random.default_rng(0)
+COLOUR = RNG.integers(0, 256, (20, 30, 3), dtype=np.uint8)
+GREY = COLOUR[..., :1]
+DEEP = RNG.integers(0, 4096, (20, 30, 13), dtype=np.uint16)
+ALPHA = RNG.choice(np.array([0, 90, 255], np.uint8), (20, 30, 1))
+
+
+def read(path, **options):
+    return ImageSource([path], **options).read(0)
+
+
+def assert_same(found, expected):
+    np.testing.assert_array_equal(found, expected, strict=True)
+
+
+def over_white(colour, alpha, white=255):
+    return np.rint(colour * (alpha / white) + (white - alpha)).astype(colour.dtype)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "BMP", "WEBP", "PPM", "GIF"])
+def test_lossless_formats_whatever_the_suffix(tmp_path, kind):
+    picture = COLOUR // 64 * 64  # few enough colours for a palette
+    Image.fromarray(picture).save(tmp_path / "a.JPG", kind, lossless=True)
+    assert_same(read(tmp_path / "a.JPG"), picture)
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}])
+def test_jpeg_is_what_pillow_decodes(tmp_path, mode, options):
+    Image.fromarray(COLOUR).convert(mode).save(tmp_path / "a.jpg", **options)
+    with Image.open(tmp_path / "a.jpg") as image:
+        expected = np.atleast_3d(image.convert("L" if mode == "L" else "RGB"))
+    assert_same(read(tmp_path / "a.jpg"), expected)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
+@pytest.mark.parametrize("mode", ["RGB", "P"])
+def test_orientation(tmp_path, orientation, suffix, mode):
+    path, exif = tmp_path / f"a.{suffix}", Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(COLOUR).convert("RGB" if suffix == "jpg" else mode).save(path, exif=exif)
+    with path.open("rb") as file, Image.open(file) as image:
+        expected = np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
+    pixels, shape = ImageSource([path]).read_with_shape(0)
+    assert_same(pixels, expected)
+    assert shape == ((20, 30) if orientation < 5 else (30, 20))
+    with path.open("rb") as file, Image.open(file) as image:
+        assert_same(read(image), expected)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("mode", ["1", "P", "L"])
+def test_small_modes(tmp_path, suffix, mode):
+    image = Image.fromarray(COLOUR).convert(mode)
+    image.save(tmp_path / f"a.{suffix}")
+    expected = np.atleast_3d(image.convert("RGB" if mode == "P" else "L"))
+    assert_same(read(tmp_path / f"a.{suffix}"), expected)
+
+
+def test_tiff_colour_models(tmp_path):
+    Image.fromarray(COLOUR).convert("CMYK").save(tmp_path / "a.tif")
+    assert_same(read(tmp_path / "a.tif"), COLOUR)
+    inks = np.dstack([65535 - DEEP[..., :3], np.zeros_like(DEEP[..., 0])])
+    tifffile.imwrite(tmp_path / "a.tif", inks, photometric="separated")
+    assert_same(read(tmp_path / "a.tif"), DEEP[..., :3])
+    for grey, white in ((GREY, 255), (DEEP[..., :1], 65535)):
+        tifffile.imwrite(tmp_path / "a.tif", white - grey[..., 0], photometric="miniswhite")
+        assert_same(read(tmp_path / "a.tif"), grey)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "webp"])
+@pytest.mark.parametrize("colour", [COLOUR, GREY], ids=["colour", "grey"])
+def test_transparency_is_laid_on_white(tmp_path, suffix, colour):
+    Image.fromarray(np.dstack([colour, ALPHA])).save(tmp_path / f"a.{suffix}", lossless=True)
+    found = read(tmp_path / f"a.{suffix}")
+    assert_same(found, np.broadcast_to(over_white(colour, ALPHA), found.shape))
+
+
+@pytest.mark.parametrize(("mode", "suffix"), [("P", "gif"), ("P", "png"), ("L", "png")])
+def test_a_transparent_colour_is_white(tmp_path, mode, suffix):
+    image = Image.fromarray(GREY[..., 0] // 64).convert(mode)
+    image.save(tmp_path / f"a.{suffix}", transparency=1)
+    found = read(tmp_path / f"a.{suffix}")
+    assert_same(found[..., :1], np.where(GREY // 64 == 1, 255, GREY // 64))
+
+
+@pytest.mark.parametrize("n_channels", [1, 3])
+def test_deep_png_and_pnm(tmp_path, n_channels):
+    picture = np.ascontiguousarray(DEEP[..., :n_channels])
+    alpha = ALPHA * np.uint16(257)
+    header = b"P%d 30 20 65535\n"
+    plain = " ".join(map(str, picture.ravel())).encode()
+    for data, expected in [
+        (imagecodecs.png_encode(picture), picture),
+        (imagecodecs.png_encode(np.dstack([picture, alpha])), over_white(picture, alpha, 65535)),
+        (header % (5 + n_channels // 3) + picture.astype(">u2").tobytes(), picture),
+        (header % (2 + n_channels // 3) + plain, picture),
+    ]:
+        (tmp_path / "a").write_bytes(data)
+        assert_same(read(tmp_path / "a"), expected)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "i2", "f4", "f8"])
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("n_bands", [1, 3, 4, 13])
+@pytest.mark.parametrize("planar", [False, True])
+def test_tiff_keeps_depth_and_bands(tmp_path, dtype, order, n_bands, planar):
+    picture = DEEP[..., :n_bands].astype(dtype)
+    tifffile.imwrite(
+        tmp_path / "a.tif",
+        np.squeeze(np.moveaxis(picture, 2, 0) if planar else picture),
+        byteorder=order,
+        compression="lzw",
+        photometric="rgb" if n_bands in (3, 4) else "minisblack",  # marks a fourth band as alpha
+        planarconfig=None if n_bands == 1 else "separate" if planar else "contig",
+    )
+    assert_same(read(tmp_path / "a.tif"), picture)
+    assert_same(read(tmp_path / "a.tif", bands=[n_bands, 1]), picture[..., [-1, 0]])
+
+
+def test_naming_the_alpha_band_keeps_it(tmp_path):
+    Image.fromarray(np.dstack([COLOUR, ALPHA])).save(tmp_path / "a.tif")
+    assert_same(read(tmp_path / "a.tif", bands=[4, 1]), np.dstack([ALPHA, GREY]))
+    with pytest.raises(UnreadableImageError, match="band 5 is wanted, but it has 3"):
+        read(tmp_path / "a.tif", bands=[5])
+
+
+def test_overviews_previews_and_channel_pages_are_not_stacks(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
+        writer.write(COLOUR)
+        writer.write(COLOUR[::2, ::2], subfiletype=1)
+    assert_same(read(tmp_path / "a.tif"), COLOUR)
+    channels = np.moveaxis(DEEP[..., :5], 2, 0)
+    tifffile.imwrite(tmp_path / "a.tif", channels, imagej=True, metadata={"axes": "CYX"})
+    assert_same(read(tmp_path / "a.tif"), DEEP[..., :5])
+    image = Image.fromarray(COLOUR)
+    image.save(tmp_path / "a.jpg", "MPO", save_all=True, append_images=[image.resize((8, 8))])
+    assert read(tmp_path / "a.jpg").shape == COLOUR.shape
+
+
+@pytest.mark.parametrize("suffix", ["tif", "gif", "png", "webp"])
+def test_stacks_are_refused_by_name(tmp_path, suffix):
+    first, *rest = (Image.fromarray(COLOUR[..., i]) for i in range(3))
+    first.save(tmp_path / f"a.{suffix}", save_all=True, append_images=rest)
+    with pytest.raises(UnreadableImageError, match=rf"a\.{suffix}: it is an? \w+ of 3 "):
+        read(tmp_path / f"a.{suffix}")
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "bmp", "webp", "gif", "ppm", "deep"])
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.9])
+def test_truncated_files_are_named(tmp_path, suffix, share):
+    path = tmp_path / f"a.{suffix}"
+    if suffix == "deep":
+        path.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(DEEP[..., :3])))
+    else:
+        Image.fromarray(COLOUR).save(path)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(UnreadableImageError) as caught:
+        load_images([path])
+    assert caught.value.path == str(path)
+
+
+def test_reasons(tmp_path):
+    (tmp_path / "page.jpg").write_text("<html>Not found</html>")
+    tifffile.imwrite(tmp_path / "gaps.tif", np.full((8, 8), np.nan, np.float32))
+    tifffile.imwrite(tmp_path / "edge.tif", np.full((8, 8), -3.4e38, np.float32))
+    reasons = {"page.jpg": "not a whole JPEG", "gaps.tif": "NaN", "edge.tif": "-3.4e"}
+    for name, reason in {**reasons, "gone.png": "No such file"}.items():
+        with pytest.raises(UnreadableImageError, match=reason):
+            read(tmp_path / name)
+
+
+def test_images_past_the_limit_are_refused_from_their_header(tmp_path):
+    Image.fromarray(COLOUR).save(tmp_path / "a.png")
+    png = bytearray((tmp_path / "a.png").read_bytes())
+    png[16:24] = struct.pack(">II", 60000, 50000)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    (tmp_path / "a.png").write_bytes(png)
+    Image.fromarray(COLOUR).save(tmp_path / "a.jpg")
+    jpeg = (tmp_path / "a.jpg").read_bytes()
+    sizes = struct.pack(">HH", 20, 30), struct.pack(">HH", 50000, 60000)
+    (tmp_path / "a.jpg").write_bytes(jpeg.replace(*sizes, 1))
+    tifffile.imwrite(tmp_path / "a.tif", COLOUR)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
+        tiff.pages[0].tags["ImageWidth"].overwrite(60000)
+        tiff.pages[0].tags["ImageLength"].overwrite(50000)
+    for name in ("a.png", "a.jpg", "a.tif"):
+        with pytest.raises(UnreadableImageError, match=r"60000 x 50000 .* 210 megapixels"):
+            read(tmp_path / name)
+
+
+def test_a_photo_past_pillows_own_limit_is_read(tmp_path):
+    Image.new("L", (12000, 8400), 77).save(tmp_path / "a.jpg")
+    assert_same(load_images([tmp_path / "a.jpg"], size=4), np.full((1, 4, 4, 1), 77, np.uint8))
+
+
+def test_every_format_shrinks_alike(tmp_path):
+    smooth = Image.fromarray(COLOUR).resize((803, 531))
+    smooth.save(tmp_path / "a.jpg", quality=95)
+    smooth.save(tmp_path / "a.png", compress_level=1)
+    source = ImageSource([tmp_path / "a.jpg", tmp_path / "a.png", np.asarray(smooth)], min_side=32)
+    (jpeg, shape), png, array = source.read_with_shape(0), source.read(1), source.read(2)
+    assert (shape, png.shape) == ((531, 803), (34, 51, 3))
+    assert_same(png, array)
+    assert np.abs(jpeg.astype(int) - png).mean() < 3
+
+
+def test_awkward_public_files(data_dir):
+    folder = data_dir / "formats"
+    for path in (folder / "pngsuite").glob("basn*.png"):
+        assert_same(read(path.with_name(path.name.replace("basn", "basi"))), read(path))
+    turned = load_images(sorted(folder.glob("exif_orientation/Landscape*")), size=32)
+    assert np.abs(turned.astype(int) - turned[1]).mean(axis=(1, 2, 3)).max() < 2
+    deep = read(folder / "pillow/tiff_16bit_RGB.tiff")
+    assert np.abs(deep / 257 - read(folder / "pillow/tiff_16bit_RGB_target.png")).max() <= 1
