@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from torch.nn import functional
 LUMA = torch.tensor([0.299, 0.587, 0.114])
 # Responses of the last stage in one batch. Larger batches fall out of the cache and run slower.
 BATCH_RESPONSES = 2**20
+# Non-zero counts, their columns, how many each parent map has, and one map's columns.
+Entries = tuple[np.ndarray, np.ndarray, np.ndarray, int]
 
 
 class TorchNetwork:
@@ -43,53 +46,69 @@ class TorchNetwork:
         self.weights = [
             weight.flatten(0, 1).contiguous(memory_format=torch.channels_last) for weight in weights
         ]
-        self.n_maps = self.parts * math.prod(len(bank) for bank in banks[:-1])
+        self.n_parents = math.prod(len(bank) for bank in banks[:-1])
 
     def transform(self, images: np.ndarray, *, n_threads: int) -> sparse.csr_array:
         """Counts for uint8 images of shape (n, H, W, 3)."""
-        height, width = images.shape[1:3]
-        size = max(1, BATCH_RESPONSES // (8 * self.n_maps * height * width))
-        chunks = [images[start : start + size] for start in range(0, len(images), size)]
+        n, height, width, _ = images.shape
+        n_maps = max(1, BATCH_RESPONSES // (8 * self.parts * height * width))
+        size = max(1, n_maps // self.n_parents)
+
+        def pieces(start: int) -> list[Entries]:
+            maps = self.parent_maps(images[start : start + size])
+            return [
+                self.histograms(self.codes(maps[first : first + n_maps]), first)
+                for first in range(0, len(maps), n_maps)
+            ]
+
         # A batch a thread beats PyTorch's own threads, which idle through the serial steps.
         before = torch.get_num_threads()
         torch.set_num_threads(1)
         with ThreadPoolExecutor(n_threads) as pool:
-            rows = list(pool.map(lambda chunk: self.histograms(self.codes(chunk)), chunks))
+            entries = chain.from_iterable(pool.map(pieces, range(0, n, size)))
+            counts, columns, lengths, widths = zip(*entries, strict=True)
         torch.set_num_threads(before)
-        counts, columns, lengths, widths = zip(*rows, strict=True)
-        starts = np.cumsum(np.concatenate([[0], *lengths]), dtype=np.int32)
-        entries = np.concatenate(counts, dtype=np.float32), np.concatenate(columns), starts
-        return sparse.csr_array(entries, shape=(len(images), widths[0]))
+        starts = np.cumsum(np.concatenate([[0], *lengths]), dtype=np.int32)[:: self.n_parents]
+        arrays = np.concatenate(counts, dtype=np.float32), np.concatenate(columns), starts.copy()
+        return sparse.csr_array(arrays, shape=(n, self.n_parents * widths[0]))
 
     @torch.inference_mode()
-    def codes(self, images: np.ndarray) -> torch.Tensor:
-        """Shape (n, maps, H, W)."""
-        n, height, width, _ = images.shape
+    def parent_maps(self, images: np.ndarray) -> torch.Tensor:
+        """What the last stage sees, shape (n * parents, H, W, channels)."""
         x = torch.from_numpy(images).float()
         if self.weights[0].shape[1] == 1:
             x = x @ LUMA[:, None]
-        for stage, weight in enumerate(self.weights):
-            if stage:
-                x = x.unflatten(-1, (-1, self.parts)).movedim(3, 1).flatten(0, 1).contiguous()
-            x = functional.conv2d(x.permute(0, 3, 1, 2), weight, padding="same").permute(0, 2, 3, 1)
-        bits = np.greater(x.contiguous().numpy(), self.threshold)  # faster than torch.gt
-        words = torch.from_numpy(bits.view(np.int64))
-        codes = words.mul_(0x0102040810204080).view(torch.uint8)[..., 7::8]
-        return codes.permute(0, 3, 1, 2).reshape(n, -1, height, width)
+        for weight in self.weights[:-1]:
+            x = correlate(x, weight).unflatten(-1, (-1, self.parts)).movedim(3, 1).flatten(0, 1)
+        return x.contiguous()
 
     @torch.inference_mode()
-    def histograms(self, codes: torch.Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-        """The non-zero counts, their columns, how many each image has, and the row's length."""
+    def codes(self, maps: torch.Tensor) -> torch.Tensor:
+        """Shape (maps, parts, H, W)."""
+        responses = correlate(maps, self.weights[-1]).contiguous().numpy()
+        words = torch.from_numpy((responses > self.threshold).view(np.int64))  # beats torch.gt
+        codes = words.mul_(0x0102040810204080).view(torch.uint8)[..., 7::8]
+        return codes.permute(0, 3, 1, 2).contiguous()
+
+    @torch.inference_mode()
+    def histograms(self, codes: torch.Tensor, first: int) -> Entries:
+        """The entries of consecutive parent maps, from a batch's ``first`` on."""
         size, stride = self.block_size, self.stride
         blocks = codes.long().unfold(2, size, stride).unfold(3, size, stride).reshape(-1, size**2)
         dtype = torch.uint8 if size**2 < 256 else torch.int32
         counts = torch.zeros(len(blocks), self.n_bins, dtype=dtype)
         counts.scatter_add_(1, blocks, torch.ones(1, 1, dtype=dtype).expand_as(blocks))
-        rows = counts.view(len(codes), -1).numpy()
-        columns = [np.flatnonzero(row != 0) for row in rows]  # faster than to_sparse_csr
-        values = np.concatenate([row.take(used) for row, used in zip(rows, columns, strict=True)])
-        lengths = np.array([len(used) for used in columns])
-        return values, np.concatenate(columns, dtype=np.int32), lengths, rows.shape[1]
+        flat, width = counts.numpy().ravel(), counts.numel() // len(codes)
+        used = np.flatnonzero(flat != 0)  # beats to_sparse_csr
+        maps = np.arange(len(codes) + 1)
+        lengths = np.diff(np.searchsorted(used, width * maps))
+        shifts = np.int32(((first + maps[:-1]) % self.n_parents - maps[:-1]) * width)
+        return flat.take(used), used.astype(np.int32) + shifts.repeat(lengths), lengths, width
+
+
+def correlate(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    """Channels come last, going in and coming out."""
+    return functional.conv2d(x.permute(0, 3, 1, 2), weight, padding="same").permute(0, 2, 3, 1)
 
 
 def real_weights(bank: np.ndarray, quaternion: bool) -> torch.Tensor:
