@@ -12,24 +12,27 @@ _RNG = np.random.default_rng(0)
 VECTORS = _RNG.normal(size=(24, 6)) + 3 * np.eye(6)[_CLASSES]
 IMAGES = _RNG.integers(0, 256, (24, 16, 16, 3), dtype=np.uint8)
 
-MODELS = {
-    "transform": (lambda: eigenlens.LowRankTransform(n_components=3), VECTORS),
-    "tree": (lambda: eigenlens.TransformTreeClassifier(random_state=0), VECTORS),
-    "forest": (
-        lambda: eigenlens.TransformForestClassifier(n_estimators=2, random_state=0),
-        VECTORS,
-    ),
+EXTRAS = {"n_scales": 2, "contrast": True, "color_histogram": True, "contrast_covariance": True}
+
+MODELS = {  # the class's name, its settings and its input
+    "qpcanet": ("QPCANet", {"n_filters": (2, 3)}, IMAGES),
+    "texture": ("QPCANet", {"n_filters": 3, "pooling": "image", **EXTRAS}, IMAGES),
+    "pcanet": ("PCANet", {"color": "gray", "n_filters": 3, "pooling": "pyramid"}, IMAGES * 16.0),
+    "transform": ("LowRankTransform", {"n_components": 3}, VECTORS),
+    "tree": ("TransformTreeClassifier", {"random_state": 0}, VECTORS),
+    "forest": ("TransformForestClassifier", {"n_estimators": 2, "random_state": 0}, VECTORS),
+    "clustering": ("LowRankSubspaceClustering", {"n_clusters": 3}, VECTORS),
 }
 
 
 @cache
 def fitted(kind):
-    make, X = MODELS[kind]
-    return make().fit(X, LABELS)
+    name, settings, X = MODELS[kind]
+    return getattr(eigenlens, name)(**settings).fit(X, LABELS)
 
 
 def outputs(model, kind):
     """Whatever the model can say about its input, as dense arrays."""
     methods = ("predict", "predict_proba", "decision_function", "transform")
-    results = [getattr(model, name)(MODELS[kind][1]) for name in methods if hasattr(model, name)]
+    results = [getattr(model, name)(MODELS[kind][2]) for name in methods if hasattr(model, name)]
     return [result.toarray() if hasattr(result, "toarray") else result for result in results]

@@ -175,6 +175,21 @@ def test_truncated_files_are_named(tmp_path, suffix, share):
     assert caught.value.path == str(path)
 
 
+@pytest.mark.filterwarnings("ignore")  # Pillow warns about damaged metadata
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "bmp", "webp", "gif", "ppm"])
+def test_damaged_files_give_an_image_or_a_reason(tmp_path, suffix):
+    Image.fromarray(COLOUR).save(path := tmp_path / f"a.{suffix}")
+    data, rng, outcomes = path.read_bytes(), np.random.default_rng(0), set()
+    for _ in range(100):
+        at = rng.integers(min(len(data), rng.choice([40, 700])))
+        path.write_bytes(data[:at] + rng.bytes(1) + data[at + 1 :])
+        try:
+            outcomes.add(read(path).ndim)
+        except UnreadableImageError as error:
+            outcomes.add(error.path)
+    assert outcomes - {3} == {str(path)}
+
+
 def test_reasons(tmp_path):
     (tmp_path / "page.jpg").write_text("<html>Not found</html>")
     tifffile.imwrite(tmp_path / "gaps.tif", np.full((8, 8), np.nan, np.float32))

@@ -94,6 +94,10 @@ def test_no_header_other_unicode_form_and_missing_files(read):
     assert Path(read("x/cafe\u0301.jpg;a")[0][0]).stem in ("caf\u00e9", "cafe\u0301")
 
 
+def test_spaces_that_look_alike_are_one_label(read):
+    assert {label for _, label in read("x/a.jpg, a b \nx/d.jpg,a\u00a0b")} == {"a b"}
+
+
 def test_groups_splits_and_exclusions(read):
     text = "path,label,group,split\nx/a.jpg,cat,01,train\nx/d.jpg,dog,1,Test"
     assert read(text, return_groups=True) == [("x/a.jpg", "cat", "01")]

@@ -97,7 +97,7 @@ def test_another_scale_is_an_error_but_darkness_is_not(trained, given):
     with pytest.raises(InputError, match=f"image 0 holds {given.dtype} values from"):
         read_all(rule, given[2:])
     assert read_all(rule, given[:1] * 0).shape == (1, 40, 50, 3)
-    assert read_all(rule, (trained / 50).astype(trained.dtype)).shape == IMAGES.shape
+    assert read_all(rule, trained // 50).shape == IMAGES.shape
 
 
 def test_a_faint_float_image_in_training_is_dark():

@@ -94,5 +94,5 @@ class Dataset:
             paths=self.paths[rows],
             labels=self.labels[rows],
             groups=None if self.groups is None else self.groups[rows],
-            splits=np.full(rows.sum(), wanted),
+            splits=np.full(np.count_nonzero(rows), wanted),
         )

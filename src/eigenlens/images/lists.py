@@ -53,7 +53,7 @@ def read_list(
     entries, left_out = [], []
     first_seen: dict[str, tuple[int, str]] = {}
     for (line, cells), file_path in zip(rows, files, strict=True):
-        where, label = f"Line {line} of {path}", same_text(cells.get("label", ""))
+        where, label = f"Line {line} of {path}", _typed(cells.get("label", ""))
         if not has_image_suffix(file_path) and not os.path.isfile(file_path):  # noqa: PTH113
             raise InputError(f"{where} has {cells['path']!r} as its path, which is no image file.")
         if needs_labels and not label:
@@ -70,7 +70,7 @@ def read_list(
         split = split_named(cells["split"]) if "split" in cells else ""
         if split is None:
             raise InputError(f"{where} has the split {cells['split']!r}, not train, val or test.")
-        entries.append(Entry(file_path, label, split, cells.get("group", "")))
+        entries.append(Entry(file_path, label, split, _typed(cells.get("group", ""))))
     return entries, left_out
 
 
@@ -132,7 +132,9 @@ def _rows(lines: list[str], header: _Header, path: str) -> Iterator[tuple[int, d
                 )
             cells = {name: unescape_cell(row[index]) for name, index in header.columns.items()}
             if line > start and _swallows_rows(row, cells, header.delimiter):
-                raise InputError(f"Line {start} of {path} has a quote that is not closed.")
+                raise InputError(
+                    f"Line {start} of {path} has an unclosed quote, or a line break in a name."
+                )
             if "\0" in cells["path"]:
                 raise InputError(f"Line {start} of {path} has a null character in its path.")
             yield start, cells
@@ -174,6 +176,11 @@ def _existing(base: str, cell: str) -> str | None:
 
 def _joined(base: str, cell: str) -> str:
     return os.path.join(base, cell.removeprefix("./"))  # noqa: PTH118
+
+
+def _typed(cell: str) -> str:
+    """Pasted text brings no-break spaces, which would make a second class that looks the same."""
+    return same_text(cell).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _slashed(cell: str) -> str:

@@ -5,11 +5,20 @@ from importlib import import_module
 from typing import Any
 
 KINDS = {
+    "array_matrix": "core.matrix:ArrayMatrix",
+    "stacked_matrix": "core.matrix:StackedMatrix",
+    "cascade": "features.cascade:Cascade",
+    "code_matrix": "features.code_matrix:CodeMatrix",
+    "color_space": "features.color:ColorSpace",
+    "learned": "features.engine:Learned",
+    "qpcanet": "features.networks:QPCANet",
+    "pcanet": "features.networks:PCANet",
     "pixel_rule": "images.pixels:PixelRule",
-    "low_rank_transform": "subspace.transform:LowRankTransform",
-    "transform_tree": "subspace.routing:Tree",
-    "transform_tree_classifier": "subspace.tree:TransformTreeClassifier",
+    "low_rank_subspace_clustering": "subspace.clustering:LowRankSubspaceClustering",
     "transform_forest_classifier": "subspace.forest:TransformForestClassifier",
+    "transform_tree": "subspace.routing:Tree",
+    "low_rank_transform": "subspace.transform:LowRankTransform",
+    "transform_tree_classifier": "subspace.tree:TransformTreeClassifier",
 }
 
 
