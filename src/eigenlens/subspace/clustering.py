@@ -20,7 +20,7 @@ MAX_SAMPLES = 10_000
 _MAX_DIMENSIONS = 512
 _DEFAULT_ALPHAS = {"ridge": 0.5, "shape": 3e-3, "rssc": 0.5}
 # The labels are guesses, so the transform is held back more than it is for true labels.
-_SOLVER = Solver(ridge=10, power=0, n_steps=2)
+_SOLVER = Solver("fast", ridge=20, power=0, n_steps=2)
 
 
 class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):
@@ -115,6 +115,9 @@ class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):
     ) -> tuple[list[np.ndarray], list[float]]:
         rounds: list[np.ndarray] = []
         scores = []
+        # Rounds are judged at one cluster's share of the noise, which is usually far below alpha.
+        weak_energy = np.quantile(np.linalg.eigvalsh(points.T @ points), 0.25)
+        noise = max(weak_energy / self.n_clusters, 0.03 * alpha)
         with reporting("Clustering", self.max_iter + 1) as advance:
             for _ in range(self.max_iter + 1):
                 view = _transformed(points, rounds[-1], alpha) if rounds else (points, alpha)
@@ -122,7 +125,7 @@ class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):
                 labels = _in_order_of_appearance(found)
                 settled = any(np.array_equal(labels, earlier) for earlier in rounds)
                 rounds.append(labels)
-                scores.append(affinity.subspace_silhouette(points, labels, self.n_clusters, alpha))
+                scores.append(affinity.subspace_silhouette(points, labels, self.n_clusters, noise))
                 advance(1)
                 if settled or not labels.any():
                     break
@@ -179,8 +182,9 @@ def _unit_points(X: FeatureMatrix, affine: bool) -> np.ndarray:
     else:
         points = dense(X.to_array()).astype(np.float64)
     if affine:
-        typical_entry = np.sqrt(np.sum(points**2) / np.prod(X.shape))
-        points = np.column_stack([points, np.full(len(points), typical_entry)])
+        points = points - points.mean(axis=0)
+        radius = np.sqrt(np.sum(points**2) / len(points))
+        points = np.column_stack([points, np.full(len(points), radius)])
     return unit_rows(points)
 
 

@@ -19,7 +19,7 @@ def dictionary_span(rows: np.ndarray, n_atoms: int, n_nonzero: int | None) -> np
 def ksvd(rows: np.ndarray, atoms: np.ndarray, n_nonzero: int, n_sweeps: int = 10) -> np.ndarray:
     """Improve unit ``atoms`` so that ``n_nonzero`` of them reconstruct each row."""
     atoms = atoms.copy()
-    for _ in range(n_sweeps):
+    for sweep in range(1, n_sweeps + 1):
         codes = sparse_codes(rows, atoms, n_nonzero)
         residuals = rows - codes @ atoms
         for index, atom in enumerate(atoms):
@@ -30,14 +30,16 @@ def ksvd(rows: np.ndarray, atoms: np.ndarray, n_nonzero: int, n_sweeps: int = 10
             for strongest in principal_axes(unexplained)[:1]:
                 atom[:] = strongest
             residuals[users] = unexplained - np.outer(unexplained @ atom, atom)
-        _replace_idle_atom(atoms, codes, residuals)
+        if sweep % 3 == 0 and sweep + 3 <= n_sweeps:  # a new atom needs sweeps to settle
+            _replace_idle_atom(atoms, codes, residuals)
     return atoms
 
 
 def _replace_idle_atom(atoms: np.ndarray, codes: np.ndarray, residuals: np.ndarray) -> None:
-    """Point an unused or repeated atom at the worst residual, to leave a local minimum."""
-    repeated = np.abs(np.triu(atoms @ atoms.T, 1)).max(axis=0) > 0.99
-    idle = np.flatnonzero(repeated | ~codes.any(axis=0))
+    """Point a little-used or repeated atom at the worst residual, to leave a local minimum."""
+    repeated = np.abs(np.triu(atoms @ atoms.T, 1)).max(axis=0) > 0.9
+    uses = np.count_nonzero(codes, axis=0)
+    idle = np.flatnonzero(repeated | (uses < uses.mean() / 2))
     worst = residuals[[np.linalg.norm(residuals, axis=1).argmax()]]
     if len(idle) and worst.any():
         atoms[idle[0]] = unit_rows(worst)[0]

@@ -1,6 +1,8 @@
 """From labelled samples of any size and storage to a transform over their features."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -10,17 +12,15 @@ from eigenlens.subspace import solvers
 from eigenlens.subspace.objective import Norms, norms
 from eigenlens.subspace.span import span_of, square_root
 
-FAST_STEPS = 5
-
 
 @dataclass(frozen=True)
 class Solver:
     """The checked parameters of `LowRankTransform`."""
 
-    name: str = "fast"
-    ridge: float = 1.0
-    power: float = 0.5
-    n_steps: int | None = None
+    name: str
+    ridge: float
+    power: float
+    n_steps: int | None
 
 
 def fit_transform_matrix(
@@ -43,11 +43,13 @@ def fit_transform_matrix(
     else:
         T = solvers.closed_form(blocks, energies, noise, n_rows, solver.power)
     T /= solvers.spectral_norm(T)
-    history, steps = [norms(T, blocks)], []
+    history = [norms(T, blocks)]
+    steps: list[Norms] = []
     if solver.name == "subgradient":
-        T, steps = solvers.textbook(T, blocks, solver.n_steps or solvers.TEXTBOOK_STEPS)
+        n_steps = solvers.TEXTBOOK_STEPS if solver.n_steps is None else solver.n_steps
+        T, steps = solvers.textbook(T, blocks, n_steps)
     elif len(blocks) > 2 and solver.n_steps != 0:
-        n_steps = solver.n_steps or FAST_STEPS
+        n_steps = solver.n_steps or (5 if T.size > 1000 else 25)
         T, steps = solvers.refine(T, blocks, energies, noise, solver.power, n_steps)
     T = span.lift(T / solvers.spectral_norm(T))
     T *= np.sign(T[np.arange(len(T)), np.abs(T).argmax(axis=1)])[:, None]
@@ -64,6 +66,6 @@ def _class_factors(X: FeatureMatrix, labels: np.ndarray) -> tuple[FeatureMatrix,
             for rows in spans(len(members), max(X.shape[1], 4096))
         )
         few = len(members) <= X.shape[1]
-        factors.append(next(chunks) if few else square_root(sum(rows.T @ rows for rows in chunks)))
+        factors.append(next(chunks) if few else square_root(reduce(add, (r.T @ r for r in chunks))))
     sizes = [len(factor) for factor in factors]
     return ArrayMatrix(np.vstack(factors)), np.repeat(np.arange(len(sizes)), sizes)

@@ -1,20 +1,21 @@
 """Growing a transformation tree."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from eigenlens.core.errors import InputError
+from eigenlens.core.matrix import ArrayMatrix
 from eigenlens.subspace.dictionary import dictionary_span
 from eigenlens.subspace.learners import Learner, Node
 from eigenlens.subspace.routing import Tree, margins
-from eigenlens.subspace.span import unit_rows
+from eigenlens.subspace.span import span_of, unit_rows
 
 # A constant feature, as a share of a typical sample's length, lets subspaces model offsets.
 CONSTANT = 0.25
-MOST_DEFAULT_ATOMS = 48
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Settings:
     max_depth: int | None
     n_components: tuple[int | None, ...]
     learner: Learner
+    whiten: bool
     ridge: float
     n_atoms: int | None
     n_nonzero: int | None
@@ -40,6 +42,7 @@ def grow(
     X: np.ndarray, labels: np.ndarray, n_classes: int, settings: Settings, rng: np.random.Generator
 ) -> Tree:
     """Split breadth first until a node is pure, too deep, or cannot be split."""
+    X, lift = _half_whitened(X) if settings.whiten and X.any() else (X, np.asarray)
     lengths = np.linalg.norm(X.astype(np.float64, copy=False), axis=1)
     typical = float(np.median(lengths[lengths > 0])) if lengths.any() else 1.0
     samples = unit_rows(np.column_stack([X / typical, np.full(len(X), CONSTANT)]))
@@ -62,11 +65,21 @@ def grow(
     return Tree(
         children=numbers[1:].reshape(-1, 2),
         n_atoms=np.array([split.n_atoms for split in splits], dtype=np.int64).reshape(-1, 2),
-        factors=factors[:, :-1] / typical,
+        factors=lift(factors[:, :-1] / typical),
         offsets=factors[:, -1] * CONSTANT,
         widths=settings.softness * np.array([np.median(abs(split.margins)) for split in splits]),
         posteriors=np.array(leaves),
     )
+
+
+def _half_whitened(X: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """Samples halfway to white, and the map that takes rows over them back to the features.
+
+    A deep node has few samples. In these coordinates its ridge borrows the whole set's covariance.
+    """
+    span = span_of(ArrayMatrix(X))
+    scale = (span.energies + span.energies[len(span.energies) // 2]) ** -0.25
+    return span.coordinates * scale, lambda rows: span.lift(rows * scale)
 
 
 def _split(
@@ -90,14 +103,14 @@ def _split(
             f"The learner must return finite rows of {n_features} columns, not shape {T.shape}."
         )
     # With as many atoms as rows, both dictionaries would reconstruct everything.
-    wanted = settings.n_atoms or min(len(T) // 3, MOST_DEFAULT_ATOMS)
+    wanted = settings.n_atoms or min(len(T) // 3, round(1.25 * len(samples) ** 0.5))
     n_atoms = max(1, min(wanted, len(T) // 2))
     images = balanced @ T.T
     bases = [dictionary_span(images[side], n_atoms, settings.n_nonzero) for side in (left, ~left)]
-    factors = np.vstack(bases) @ T
-    margin = margins(samples, factors, np.zeros(len(factors)), len(bases[0]))
+    margin = margins(*(np.sum((images @ basis.T) ** 2, axis=1) for basis in bases))
     if (margin > 0).all() or (margin <= 0).all() or abs(margin).max() < 1e-9:
         return None
+    factors = np.vstack(bases) @ T
     return _Split(factors / np.linalg.norm(factors), (len(bases[0]), len(bases[1])), margin)
 
 

@@ -1,4 +1,4 @@
-"""Equation 1, ``sum_c |T Y_c|_* - |T Y|_*``, and the loss that the fast solver puts in its place."""
+"""Equation 1, ``sum_c |T Y_c|_* - |T Y|_*``, and the fast solver's loss."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

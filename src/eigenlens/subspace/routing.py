@@ -1,13 +1,15 @@
 """A grown tree as plain arrays, and prediction from it."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from eigenlens.core.state import Saveable, expect, expect_array
+from eigenlens.subspace.span import reciprocal
 
 # A sample stops following a side branch that carries less of it than this.
-SMALLEST_SHARE = 0.1
+SMALLEST_SHARE = 0.2
 
 
 @dataclass
@@ -51,28 +53,41 @@ class Tree(Saveable):
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         """The leaves' posteriors, weighted by the share of each sample that reaches them."""
         n_splits = len(self.children)
-        ends = np.cumsum(self.n_atoms.sum(axis=1)).tolist()
-        reached = np.zeros((n_splits + 1, len(X)))
-        waiting = [(0, np.arange(len(X)), np.ones(len(X)))]
-        while waiting:
-            node, rows, shares = waiting.pop()
-            if node >= n_splits:
-                reached[node - n_splits, rows] = shares
-                continue
-            atoms = slice(ends[node - 1] if node else 0, ends[node])
-            samples = X if len(rows) == len(X) else X.take(rows, axis=0)
-            margin = margins(
-                samples, self.factors[atoms], self.offsets[atoms], self.n_atoms[node, 0]
-            )
-            width = max(float(self.widths[node]), 1e-12)
-            to_left = np.clip(0.5 + margin / (2 * width), 0, 1)
-            sides = (shares * to_left, margin > 0), (shares * (1 - to_left), margin <= 0)
-            for child, (part, favoured) in zip(self.children[node].tolist(), sides, strict=True):
-                going = np.flatnonzero(favoured | (part > SMALLEST_SHARE) & (width > 1e-12))
-                if len(going):
-                    waiting.append((child, rows[going], part[going]))
-        totals = reached.sum(axis=0).clip(np.finfo(float).tiny)
-        return reached.T @ self.posteriors / totals[:, None]
+        reached = np.zeros((len(X), n_splits + 1))
+        # One entry for each share of a sample that is on its way; a whole level moves at once.
+        nodes, rows, shares = np.zeros(len(X), np.intp), np.arange(len(X)), np.ones(len(X))
+        while True:
+            order = np.argsort(nodes, kind="stable")
+            moving, arrived = np.split(order, [np.count_nonzero(nodes < n_splits)])
+            reached[rows[arrived], nodes[arrived] - n_splits] = shares[arrived]
+            if len(moving) == 0:
+                break
+            nodes, rows, shares = nodes[moving], rows[moving], shares[moving]
+            margin, width = self._margins(X, nodes, rows), self.widths[nodes]
+            favoured = (margin <= 0).astype(np.intp)
+            aside = np.maximum(width - np.abs(margin), 0) * reciprocal(2 * width) * shares
+            forks = np.flatnonzero(aside > SMALLEST_SHARE)
+            children = self.children[nodes, favoured], self.children[nodes, 1 - favoured][forks]
+            nodes = np.concatenate(children, dtype=np.intp)
+            rows = np.concatenate([rows, rows[forks]])
+            shares = np.concatenate([np.maximum(shares - aside, 1e-100), aside[forks]])
+        return reached @ self.posteriors / reached.sum(axis=1, keepdims=True)
+
+    def _margins(self, X: np.ndarray, nodes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The margin of each of ``X[rows]`` at its node; ``nodes`` is sorted."""
+        bounds = [0, *np.cumsum(self.n_atoms).tolist()]
+        cuts = [0, *(np.flatnonzero(np.diff(nodes)) + 1).tolist(), len(nodes)]
+        energies = np.empty((2, len(rows)))
+        with np.errstate(all="ignore"):  # overflow ends as a margin of 0
+            for start, stop in pairwise(cuts):
+                first, middle, last = bounds[2 * nodes[start] : 2 * nodes[start] + 3]
+                samples = X[rows[start:stop]] if nodes[start] else X
+                responses = self.factors[first:last] @ samples.T
+                responses += self.offsets[first:last, None]
+                responses *= responses
+                energies[0, start:stop] = responses[: middle - first].sum(axis=0)
+                energies[1, start:stop] = responses[middle - first :].sum(axis=0)
+            return margins(*energies)
 
     def check_state(self) -> None:
         expect_array("children", self.children, (None, 2), "i")
@@ -97,15 +112,6 @@ class Tree(Saveable):
         )
 
 
-def margins(X: np.ndarray, factors: np.ndarray, offsets: np.ndarray, n_left: int) -> np.ndarray:
-    """``(a - b) / (a + b)``, of the energies that the left and the right dictionary capture."""
-    with np.errstate(all="ignore"):  # no energy at all, or overflow, is no evidence for either
-        responses = X @ factors.T
-        responses += offsets
-        left, right = (
-            np.einsum("ij,ij->i", side, side)
-            for side in (responses[:, :n_left], responses[:, n_left:])
-        )
-        margin = ((left - right) / (left + right)).astype(np.float64)
-    margin[~np.isfinite(margin)] = 0
-    return margin
+def margins(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """``(a - b) / (a + b)``, of the energies that the two dictionaries capture; 0 without any."""
+    return np.nan_to_num((left - right) * reciprocal(left + right), posinf=0, neginf=0)

@@ -1,4 +1,4 @@
-"""Solvers of equation 1. Each works on one block of rows a class, over the axes of the samples' span."""
+"""Solvers of equation 1. Each takes one block of rows a class, on the samples' principal axes."""
 
 from collections.abc import Sequence
 
@@ -57,7 +57,8 @@ def refine(
     # In these variables T has unit rows over whitened axes, so every step has a natural length.
     whitening = 1 / np.sqrt(energies + noise)
     scale = np.linalg.norm(T / whitening, axis=1, keepdims=True) * whitening
-    latest, history = [], []
+    latest: list[float] = []
+    history = []
 
     def evaluate(variables: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient, terms = loss(
@@ -87,7 +88,7 @@ def textbook(
         history.append(terms)
         T = T - TEXTBOOK_STEP * gradient
         T /= spectral_norm(T)
-    return T, [*history[1:], norms(T, blocks)]
+    return T, [*history, norms(T, blocks)][1:]
 
 
 def spectral_norm(T: np.ndarray) -> float:

@@ -20,10 +20,10 @@ class Span:
     def noise(self, ridge: float, n_samples: int) -> float:
         """The energy along each axis that is taken to be noise.
 
-        The median ignores features in large units, and sampling error falls as rank / samples.
+        A low quartile ignores features in large units; sampling error falls as rank / samples.
         """
         rank = len(self.energies)
-        return ridge * float(self.energies[rank // 2]) * rank / n_samples
+        return ridge * float(self.energies[3 * rank // 4]) * rank / n_samples
 
 
 def span_of(X: FeatureMatrix, max_rank: int | None = None) -> Span:
@@ -73,7 +73,7 @@ def principal_axes(rows: np.ndarray) -> np.ndarray:
 
 
 def square_root(scatter: np.ndarray) -> np.ndarray:
-    """At most d rows ``R`` with ``R.T @ R == scatter``, which stand in for any number of samples."""
+    """At most d rows ``R`` with ``R.T @ R == scatter``, to stand in for any number of samples."""
     lengths = np.sqrt(np.diag(scatter))
     inverse = reciprocal(lengths)  # the pivots are then judged free of each feature's unit
     factor, pivots, rank, _ = linalg.lapack.dpstrf(scatter * inverse * inverse[:, None])

@@ -26,19 +26,19 @@ class LowRankTransform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     solver : {"fast", "subgradient"}, default="fast"
         The fast solver is a closed form, refined by L-BFGS if there are over two classes. The
         other is the textbook reference: steps of 0.02 from the leading principal axes.
-    ridge : float, default=1.0
+    ridge : float, default=2.0
         How much noise the fast solver allows for. Larger values keep more of the input's geometry.
     concentration : float, default=0.5
         From 0 to 0.9: how strongly the fast solver favours the directions that separate best.
     max_iter : int, optional
-        The solver's steps: by default 5 of L-BFGS, or 100 subgradient steps.
+        The solver's steps: by default 5 of L-BFGS (25 if ``T`` is tiny), or 100 subgradient steps.
 
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
         ``T``, with spectral norm 1. Rows beyond the rank of the samples are zero.
     objective_history_ : ndarray of shape (n_iter_,)
-        Equation 1 at the start and after each step, with ``X`` scaled to a mean squared length of 1.
+        Equation 1 at the start and after each step, for rows scaled to a mean square length of 1.
     gap_history_ : ndarray of shape (n_iter_,)
         The same over ``|T Y|_*``, which shrinking ``T`` cannot lower. 0 means orthogonal classes.
     n_iter_ : int
@@ -59,7 +59,7 @@ class LowRankTransform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         *,
         n_components: int | None = None,
         solver: str = "fast",
-        ridge: float = 1.0,
+        ridge: float = 2.0,
         concentration: float = 0.5,
         max_iter: int | None = None,
     ) -> None:

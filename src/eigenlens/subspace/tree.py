@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import add
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +17,7 @@ from eigenlens.core.parallel import map_chunks, serial_blas, spans
 from eigenlens.core.state import Saveable, expect, expect_array
 from eigenlens.subspace import inputs
 from eigenlens.subspace.growing import Settings, grow
-from eigenlens.subspace.learners import LEARNERS, Learner, low_rank_textbook
+from eigenlens.subspace.learners import LEARNERS, Learner, lda, low_rank, low_rank_textbook
 from eigenlens.subspace.routing import Tree
 from eigenlens.subspace.solvers import SOLVERS
 from eigenlens.subspace.span import span_of
@@ -62,7 +64,8 @@ class TreesClassifier(ClassifierMixin, BaseEstimator, Saveable):
         def average(rows: range) -> np.ndarray:
             whole = len(rows) == len(matrix)
             samples = self._coordinates(matrix if whole else matrix.take(np.asarray(rows)))
-            return sum(tree.predict_proba(samples) for tree in self.trees_) / len(self.trees_)
+            total = reduce(add, (tree.predict_proba(samples) for tree in self.trees_))
+            return total / len(self.trees_)
 
         chunks = spans(len(matrix), _ROWS_AT_A_TIME)
         return np.vstack(list(map_chunks(average, chunks, n_jobs=self.n_jobs)))
@@ -90,6 +93,7 @@ class TreesClassifier(ClassifierMixin, BaseEstimator, Saveable):
             max_depth=inputs.check_optional_integer("max_depth", self.max_depth),
             n_components=tuple(inputs.check_optional_integer("n_components", r) for r in sizes),
             learner=learner,
+            whiten=learner in (low_rank, lda),  # the learners that have a ridge
             ridge=check_positive("ridge", self.ridge),
             n_atoms=inputs.check_optional_integer("n_atoms", self.n_atoms),
             n_nonzero=inputs.check_optional_integer("n_nonzero", self.n_nonzero),
@@ -140,7 +144,8 @@ class TransformTreeClassifier(TreesClassifier):
     ridge : float, default=0.5
         How much noise the fast solver and LDA allow for. Raise it if the tree overfits.
     n_atoms : int, optional
-        The atoms in each dictionary, at most half the rows. By default a third, up to 48.
+        The atoms in each dictionary, at most half the rows. By default a third of the rows, or
+        1.25 times the square root of the samples at the split if that is less.
     n_nonzero : int, optional
         The atoms that K-SVD may use for one sample. By default all, which needs no iteration.
     softness : float, default=0.8
