@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from eigenlens.core.checks import check_integer, check_option, check_pair
+from eigenlens.core.errors import InputError
 from eigenlens.core.jit import kernel
 from eigenlens.core.matrix import FeatureMatrix, StoredMatrix, dense
 from eigenlens.core.parallel import map_chunks, spans
@@ -70,6 +71,8 @@ class CodeMatrix(StoredMatrix):
         return sparse.csr_array((values, columns, indptr), shape=self.shape)
 
     def dot(self, weights: np.ndarray) -> np.ndarray:
+        if len(weights) != self.shape[1]:
+            raise InputError(f"There are {self.shape[1]} features, but weights for {len(weights)}.")
         weights = np.ascontiguousarray(weights, np.float32)
         return self._sum_over_slabs(lambda slab, columns: slab @ weights[columns], 1)
 
@@ -94,7 +97,7 @@ class CodeMatrix(StoredMatrix):
 
     def gram(self, other: FeatureMatrix | None = None) -> np.ndarray:
         right = self if other is None else other
-        if not isinstance(right, CodeMatrix):
+        if not isinstance(right, CodeMatrix) or right._layout != self._layout:
             return self.dot(dense(right.to_array()).T)
         return self._gram(right)
 
@@ -113,8 +116,12 @@ class CodeMatrix(StoredMatrix):
         expect(self.shape[1] <= MAX_FEATURES, "it has too many features")
 
     @property
+    def _layout(self) -> tuple[Any, ...]:
+        return self.codes.shape[1:], self.block, self.stride, self.pyramid, self.n_bins
+
+    @property
     def _cells(self) -> np.ndarray:
-        return list_cells(self.codes.shape[1:], self.block, self.stride, self.pyramid)
+        return list_cells(*self._layout[:-1])
 
     def _map(self, function: Callable[[Any], Any], chunks: list[Any]) -> Iterator[Any]:
         return map_chunks(function, chunks, n_jobs=self.n_jobs)

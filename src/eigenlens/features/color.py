@@ -48,6 +48,7 @@ class ColorSpace(Saveable):
         expect_array("the colour axes", self.axes, (None, None))
         expect(1 <= len(self.axes) <= _MAX_AXES, f"there are {len(self.axes)} colour axes")
         expect_array("the colour quantiles", self.quantiles, (1 + len(self.axes), _N_RANKS - 1))
+        expect(np.abs(self.axes).max() <= 1, "a colour axis is too long")
         expect(self.axes.dtype == self.quantiles.dtype == np.float32, "colours are not float32")
 
 

@@ -11,10 +11,13 @@ from itertools import product
 import numpy as np
 
 from eigenlens.core.jit import inlined, kernel
-from eigenlens.features.simd import count_bits, element, lowest_bit, nonzero_bits
+from eigenlens.features.simd import count_bits, element, nonzero_bits, store_shifted
 
 PYRAMID_SIDES = (4, 2, 1)
 _WORD = 64  # bins tested for zero at once
+_SET_BITS = np.array(  # of each byte, first in its row
+    [sorted(range(8), key=lambda bit: not byte >> bit & 1) for byte in range(256)], np.int32
+)
 
 Pair = tuple[int, int]
 
@@ -65,48 +68,63 @@ def cell_histograms(
     one more entry for the end. With empty ``values``, only ``starts`` is written.
     """
     n_images, n_planes, height, width = codes.shape
-    n_words = -(-n_bins // _WORD)
-    counts, spare = np.zeros(n_words * _WORD, np.uint16), np.zeros(n_words * _WORD, np.uint16)
-    end, one = np.uint64(0), np.uint64(1)
+    n_slots = -(-n_bins // _WORD) * _WORD
+    counts, spare = np.zeros(n_slots, np.uint16), np.zeros(n_slots, np.uint16)
+    used, offsets = np.empty(n_slots + 8, np.int32), np.empty(block[0] * block[1], np.int32)
+    for pixel in range(len(offsets)):
+        offsets[pixel] = pixel // block[1] * width + pixel % block[1]
+    end = 0
     for image in range(n_images):
         for cell in range(len(cells)):
             starts[image * len(cells) + cell] = end
             at = ((image * n_planes + cells[cell, 0]) * height + cells[cell, 1]) * width
             at += cells[cell, 2]
             n_down, n_across = cells[cell, 3], cells[cell, 4]
-            if n_down * n_across == 1:
-                _count_block(codes, at, block, counts)
+            if n_down * n_across == 1 and len(values) == 0:
+                for pixel in range(len(offsets)):  # marking bins is quicker than counting
+                    counts[element(codes, at + element(offsets, pixel))] = 1
+            elif n_down * n_across == 1:
+                _count_block(codes, at, offsets, counts)
             else:
-                for i in range(n_down):
-                    for j in range(n_across):
-                        _count_block(
-                            codes, at + i * stride[0] * width + j * stride[1], block, spare
-                        )
-                        for code in range(len(counts)):
-                            counts[code] = max(counts[code], spare[code])
-                            spare[code] = 0
-            for first in range(0, len(counts), _WORD):
-                bits = nonzero_bits(counts, first)
-                if len(values) == 0:
-                    end += count_bits(bits)
-                    continue
-                while bits:
-                    code = np.uint64(first) + lowest_bit(bits)
-                    columns[end] = np.uint64(cell * n_bins) + code
-                    values[end] = value_of_count[counts[code]]
-                    end += one
-                    bits &= bits - one
-            for code in range(len(counts)):
+                for member in range(n_down * n_across):
+                    step = member // n_across * stride[0] * width + member % n_across * stride[1]
+                    _count_block(codes, at + step, offsets, spare)
+                    for code in range(n_slots):
+                        counts[code] = max(counts[code], spare[code])
+                        spare[code] = 0
+            if len(values):
+                n_used = _list_used(counts, used)
+                for i in range(n_used):
+                    code, out = np.uint32(used[i]), np.uint64(end + i)
+                    columns[out] = cell * n_bins + code
+                    values[out] = value_of_count[counts[code]]
+                end += n_used
+            else:
+                for first in range(0, n_slots, _WORD):
+                    end += count_bits(nonzero_bits(counts, first))
+            for code in range(n_slots):
                 counts[code] = 0
     starts[n_images * len(cells)] = end
 
 
 @inlined
-def _count_block(codes: np.ndarray, at: int, block: Pair, counts: np.ndarray) -> None:
-    for y in range(block[0]):
-        row = at + y * codes.shape[3]
-        for x in range(block[1]):
-            counts[element(codes, row + x)] += 1
+def _count_block(codes: np.ndarray, at: int, offsets: np.ndarray, counts: np.ndarray) -> None:
+    for pixel in range(len(offsets)):
+        counts[element(codes, at + element(offsets, pixel))] += 1
+
+
+@inlined
+def _list_used(counts: np.ndarray, used: np.ndarray) -> int:
+    """List the non-zero bins, 8 at a time: a branch on each would mostly be guessed wrong."""
+    n_used = 0
+    for first in range(0, len(counts), _WORD):
+        bits = nonzero_bits(counts, first)
+        if bits:
+            for shift in range(0, _WORD, 8):
+                byte = (bits >> np.uint64(shift)) & np.uint64(255)
+                store_shifted(used, n_used, _SET_BITS, byte, first + shift)
+                n_used += count_bits(byte)
+    return n_used
 
 
 def image_histograms(codes: np.ndarray, n_bins: int) -> np.ndarray:

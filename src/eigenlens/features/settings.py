@@ -52,6 +52,11 @@ class Settings:
         """Planes of codes for one scale and one kind of code."""
         return math.prod(self.n_filters[:-1]) * self.n_parts
 
+    def part_importances(self) -> list[float]:
+        """How much each part of the features should count in a kernel, in their order."""
+        histograms = [1.0] * self.n_scales * (1 + self.contrast) if self.n_filters else []
+        return histograms + [1.0, 0.3] * self.color_histogram + [3.0] * self.contrast_covariance
+
     def bank_shapes(self, n_channels: int) -> list[tuple[int, int, int, int]]:
         """Each stage's (L, k1, k2, channels), for images of ``n_channels``."""
         first = n_channels if self.color == "rgb" else self.n_parts

@@ -47,6 +47,11 @@ def _address(context: Any, builder: Any, array_type: Any, arguments: Any, target
     return builder.bitcast(builder.gep(data, [arguments[1]]), target.as_pointer())
 
 
+def _broadcast(builder: Any, value: Any, kind: Any) -> Any:
+    first = builder.insert_element(kind(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), kind.count)(None))
+
+
 @_operation
 def load(typing_context: Any, array: Any, index: Any) -> Any:
     """LANES consecutive values of a float32 array."""
@@ -76,8 +81,7 @@ def splat(typing_context: Any, value: Any) -> Any:
     """One value in every lane."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_FLOATS(None), arguments[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, _INTEGERS(None))
+        return _broadcast(builder, arguments[0], _FLOATS)
 
     return _vector(types.float32), build
 
@@ -140,19 +144,27 @@ def nonzero_bits(typing_context: Any, array: Any, index: Any) -> Any:
 
 
 @_operation
-def lowest_bit(typing_context: Any, bits: Any) -> Any:
-    """The position of the lowest set bit of a non-zero uint64."""
+def store_shifted(
+    typing_context: Any, array: Any, index: Any, table: Any, row: Any, shift: Any
+) -> Any:
+    """``array[index : index + 8] = table[row] + shift``, for int32 arrays."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.IntType(1)(1))
+        run = ir.VectorType(ir.IntType(32), 8)
+        rows = builder.bitcast(
+            context.make_array(table)(context, builder, arguments[2]).data, run.as_pointer()
+        )
+        values = builder.load(builder.gep(rows, [arguments[3]]), align=4)
+        shifted = builder.add(values, _broadcast(builder, arguments[4], run))
+        builder.store(shifted, _address(context, builder, array, arguments, run), align=4)
 
-    return types.uint64(types.uint64), build
+    return types.void(array, types.intp, table, types.intp, types.int32), build
 
 
 @_operation
 def count_bits(typing_context: Any, bits: Any) -> Any:
     """How many bits of a uint64 are set."""
-    return types.uint64(types.uint64), lambda context, builder, _, values: builder.ctpop(values[0])
+    return types.int64(types.uint64), lambda context, builder, _, values: builder.ctpop(values[0])
 
 
 def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:

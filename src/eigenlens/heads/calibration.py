@@ -1,0 +1,33 @@
+"""From scores to probabilities, by one temperature, which never changes the order of the classes."""
+
+import numpy as np
+
+_N_BINS = 15
+
+
+def log_probabilities(scores: np.ndarray, sharpness: float) -> np.ndarray:
+    """The log of the softmax of ``sharpness * scores``."""
+    shifted = sharpness * (scores - scores.max(axis=1, keepdims=True)).astype(np.float64)
+    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+
+
+def fit_sharpness(scores: np.ndarray, labels: np.ndarray) -> float:
+    """The sharpness at which the mean confidence on held-out ``scores`` equals their accuracy.
+
+    The accuracy is smoothed by one imagined guess, so that a few easy samples never yield certainty.
+    """
+    n_right = np.count_nonzero(scores.argmax(axis=1) == labels)
+    wanted = (n_right + 1 / scores.shape[1]) / (len(labels) + 1)
+    unit = 1 / (float(np.ptp(scores, axis=1).mean()) or 1)
+    low, high = 1e-2 * unit, 1e4 * unit
+    for _ in range(16):
+        middle = float(np.sqrt(low * high))
+        confidence = np.exp(log_probabilities(scores, middle).max(axis=1)).mean()
+        low, high = (middle, high) if confidence < wanted else (low, middle)
+    return middle
+
+
+def calibration_error(confidences: np.ndarray, is_right: np.ndarray) -> float:
+    """The expected calibration error, over 15 equal bins of confidence."""
+    bins = np.minimum((confidences * _N_BINS).astype(int), _N_BINS - 1)
+    return float(np.abs(np.bincount(bins, confidences - is_right)).sum() / len(confidences))

@@ -1,0 +1,180 @@
+"""The one-vs-rest SVM with the squared hinge, by coordinate descent on its dual.
+
+Features are centred, scaled to a total variance of 1 and given a constant 1 for the intercept.
+``coefficients[i, c]`` is sample ``i``'s dual variable for class ``c``, times its sign. The dual is
+non-negative least squares on the Gram matrix plus ``ridge = 1 / (2 C)`` on its diagonal.
+"""
+
+import numpy as np
+
+from eigenlens.core.jit import kernel
+from eigenlens.core.matrix import FeatureMatrix, total_variance
+from eigenlens.core.parallel import map_chunks, spans
+from eigenlens.core.progress import reporting
+
+_MAX_SWEEPS = 20_000  # equal samples with different labels need about 10 C
+_CLASSES_AT_ONCE = 6  # that share each row of the Gram matrix while it is in cache
+_BLOCK, _BLOCK_SWEEPS = 256, 10
+_MAX_PASSES = 50
+_STREAMED_TOLERANCE = 0.02  # the root mean square error of the margins of support vectors
+
+
+class DualSolver:
+    """Finds the weights for any subset of the samples, starting from the last solution."""
+
+    def __init__(self, X: FeatureMatrix, signs: np.ndarray, C: float, n_jobs: int | None) -> None:
+        self.X, self.signs, self.ridge, self.n_jobs = X, signs, 0.5 / C, n_jobs
+        self.coefficients = np.zeros(signs.shape)
+
+    def solve(self, rows: np.ndarray, tolerance: float) -> None:
+        """Train on ``rows`` alone, until their margins are right within ``tolerance``."""
+        raise NotImplementedError
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        """The present solution's scores."""
+        raise NotImplementedError
+
+    def weights(self) -> tuple[np.ndarray, np.ndarray]:
+        """The (d, classes) weights and the intercepts, for the features as they were given."""
+        raise NotImplementedError
+
+    def _normalise(
+        self, gram: np.ndarray, with_mean: np.ndarray, mean_square: float, variance: float
+    ) -> None:
+        """In place: the Gram matrix of the centred, scaled features and their constant."""
+        for rows in spans(len(gram), 256):
+            own = slice(rows.start, rows.stop)
+            gram[own] = (gram[own] - with_mean[own, None] - with_mean + mean_square) / variance + 1
+
+
+class GramSolver(DualSolver):
+    """Exact, with the whole Gram matrix in memory."""
+
+    def __init__(self, X: FeatureMatrix, signs: np.ndarray, C: float, n_jobs: int | None) -> None:
+        super().__init__(X, signs, C, n_jobs)
+        self.gram = np.ascontiguousarray(X.gram())
+        self.with_mean = self.gram.mean(axis=1, dtype=np.float64)
+        self.mean_square = float(self.with_mean.mean())
+        variance = float(self.gram.diagonal().mean(dtype=np.float64)) - self.mean_square
+        is_rounding = variance <= 200 * np.finfo(self.gram.dtype).eps * self.mean_square
+        self.variance = np.inf if is_rounding else variance
+        self._normalise(self.gram, self.with_mean, self.mean_square, self.variance)
+
+    def solve(self, rows: np.ndarray, tolerance: float) -> None:
+        self.coefficients[np.setdiff1d(np.arange(len(self.signs)), rows)] = 0
+        scores = self.scores(np.arange(len(self.signs)))
+
+        def descend(classes: range) -> np.ndarray:
+            state = [a[:, classes].T.copy() for a in (self.signs, self.coefficients, scores)]
+            _descend(self.gram, rows.copy(), *state, self.ridge, tolerance, _MAX_SWEEPS)
+            return state[1].T
+
+        chunks = spans(self.signs.shape[1], _CLASSES_AT_ONCE)
+        self.coefficients = np.hstack(list(map_chunks(descend, chunks, n_jobs=self.n_jobs)))
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        chunks = np.array_split(rows, len(rows) // 256 + 1)  # each is widened to float64
+        return np.vstack([self.gram[chunk] @ self.coefficients for chunk in chunks])
+
+    def weights(self) -> tuple[np.ndarray, np.ndarray]:
+        centred = (self.coefficients - self.coefficients.mean(axis=0)) / self.variance
+        intercepts = self.coefficients.sum(axis=0) - self.with_mean @ centred
+        return self.X.transpose_dot(centred), intercepts
+
+
+class StreamedSolver(DualSolver):
+    """Linear in the samples: it keeps the weights, and descends on one small block at a time."""
+
+    def __init__(self, X: FeatureMatrix, signs: np.ndarray, C: float, n_jobs: int | None) -> None:
+        super().__init__(X, signs, C, n_jobs)
+        self.mean = X.transpose_dot(np.full((len(X), 1), 1 / len(X)))
+        self.with_mean = X.dot(self.mean)[:, 0].astype(np.float64)
+        self.mean_square = float(self.with_mean.mean())
+        self.variance = total_variance(X) or np.inf
+        self.matrix = np.zeros((X.shape[1], signs.shape[1]), self.mean.dtype)
+        self.rng = np.random.default_rng(0)
+
+    def solve(self, rows: np.ndarray, tolerance: float) -> None:
+        unused = np.setdiff1d(np.flatnonzero(self.coefficients.any(axis=1)), rows)
+        if len(unused):
+            self._add(unused, self.X.take(unused), -self.coefficients[unused])
+        active = rows
+        with reporting("Training the SVM") as advance:
+            for _ in range(_MAX_PASSES):
+                blocks = np.array_split(self.rng.permutation(active), -(-len(active) // _BLOCK))
+                squared_error = sum(self._visit(block) for block in blocks)
+                advance(1)
+                is_close = squared_error <= _STREAMED_TOLERANCE**2 * np.count_nonzero(
+                    self.coefficients
+                )
+                if is_close and len(active) == len(rows):
+                    return
+                # Most samples soon lie beyond every margin; a last pass checks that they still do.
+                active = rows if is_close else rows[self.coefficients[rows].any(axis=1)]
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        return self.X.take(rows).dot(self.matrix) + self.weights()[1]
+
+    def weights(self) -> tuple[np.ndarray, np.ndarray]:
+        offsets = 1 - (self.with_mean - self.mean_square) / self.variance
+        return self.matrix, offsets @ self.coefficients
+
+    def _visit(self, rows: np.ndarray) -> float:
+        """Descend on one block; return the squared error that its margins had."""
+        scores, signs, before = self.scores(rows), self.signs[rows], self.coefficients[rows]
+        shortfalls = 1 - signs * (scores + self.ridge * before)
+        errors = np.where(before == 0, np.maximum(shortfalls, 0), shortfalls)
+        moving = errors.any(axis=1)
+        if moving.any():
+            rows, block = rows[moving], self.X.take(rows[moving])
+            gram = np.ascontiguousarray(block.gram())
+            self._normalise(gram, self.with_mean[rows], self.mean_square, self.variance)
+            state = [array[moving].T.copy() for array in (signs, before, scores)]
+            _descend(gram, np.arange(len(rows)), *state, self.ridge, 1e-4, _BLOCK_SWEEPS)
+            self._add(rows, block, state[1].T - before[moving])
+        return float(np.square(errors).sum())
+
+    def _add(self, rows: np.ndarray, block: FeatureMatrix, change: np.ndarray) -> None:
+        self.coefficients[rows] += change
+        self.matrix += block.transpose_dot(change / self.variance)
+        self.matrix -= self.mean * (change.sum(axis=0) / self.variance).astype(self.mean.dtype)
+
+
+@kernel
+def _descend(
+    gram: np.ndarray,
+    rows: np.ndarray,
+    signs: np.ndarray,
+    coefficients: np.ndarray,
+    scores: np.ndarray,
+    ridge: float,
+    tolerance: float,
+    max_sweeps: int,
+) -> None:
+    """Update (classes, n) ``coefficients`` and ``scores`` over ``rows``, which it shuffles."""
+    state = 1
+    is_done = np.zeros(len(signs), np.bool_)
+    worst = np.zeros(len(signs))
+    for _ in range(max_sweeps):
+        for place in range(len(rows) - 1, 0, -1):  # a fixed order converges far more slowly
+            state = state * 48271 % 2147483647
+            other = state % (place + 1)
+            rows[place], rows[other] = rows[other], rows[place]
+        for i in rows:
+            curvature = gram[i, i] + ridge
+            for c in range(len(signs)):
+                sign, old = signs[c, i], coefficients[c, i]
+                wanted = sign * old + (1 - sign * (scores[c, i] + ridge * old)) / curvature
+                change = sign * max(wanted, 0.0) - old
+                if change == 0 or is_done[c]:
+                    continue
+                worst[c] = max(worst[c], abs(change) * curvature)
+                coefficients[c, i] += change
+                for j in range(len(gram)):
+                    scores[c, j] += change * gram[i, j]
+        n_done = 0
+        for c in range(len(signs)):
+            is_done[c], worst[c] = worst[c] <= tolerance, 0
+            n_done += is_done[c]
+        if n_done == len(signs):
+            return

@@ -1,0 +1,42 @@
+"""Which samples to hold out, and which to take as a sample of all."""
+
+import numpy as np
+
+_N_FOLDS = 5
+_ENOUGH = 2000  # held-out samples, which put an accuracy within about a point
+
+
+def held_out_folds(
+    labels: np.ndarray, groups: np.ndarray, enough: int = _ENOUGH
+) -> list[np.ndarray]:
+    """Disjoint sets of rows, each of whole groups and with its share of every class.
+
+    Five folds cover a small set. A large one gets only as many as hold ``enough`` samples, and
+    smaller ones. Training never loses a whole class: groups that would cause that are not held out.
+    """
+    n_folds = max(_N_FOLDS, len(labels) // (2 * enough))
+    _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
+    fold_of_group = np.empty(len(firsts), int)
+    fold_of_group[np.lexsort((firsts, labels[firsts]))] = np.arange(len(firsts)) % n_folds
+    counts, folds = np.bincount(labels), []
+    for fold in range(n_folds):
+        is_held = fold_of_group[groups] == fold
+        is_lost = np.bincount(labels[is_held], minlength=len(counts)) == counts
+        rows = np.flatnonzero(is_held & ~np.isin(groups, groups[is_lost[labels]]))
+        if len(rows) and sum(map(len, folds)) < enough:
+            folds.append(rows)
+    return folds
+
+
+def can_be_validated(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Whether each sample's class is still there when the sample's group is held out."""
+    classes_of_groups = np.unique(np.column_stack([labels, groups]), axis=0)[:, 0]
+    return np.bincount(classes_of_groups)[labels] > 1
+
+
+def spread_sample(labels: np.ndarray, size: int) -> np.ndarray:
+    """Sorted rows of at most ``size`` samples: the first of each class, then the second, and on."""
+    order = np.argsort(labels, kind="stable")
+    places = np.empty(len(labels), int)
+    places[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return np.sort(np.argsort(places, kind="stable")[:size])

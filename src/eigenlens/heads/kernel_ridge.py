@@ -1,0 +1,139 @@
+"""The default head."""
+
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from eigenlens.core.checks import check_integer, check_positive
+from eigenlens.core.inputs import expect_classes
+from eigenlens.core.matrix import FeatureMatrix
+from eigenlens.core.parallel import map_chunks, spans
+from eigenlens.core.state import expect, expect_array
+from eigenlens.heads.base import Head
+from eigenlens.heads.folds import can_be_validated, held_out_folds, spread_sample
+from eigenlens.heads.kernel import Kernel, fit_kernel
+from eigenlens.heads.novelty import held_out_remoteness
+from eigenlens.heads.ridge import ALPHAS, Nystroem, RidgeFit, best_fit, fit_exact
+
+DEFAULT_GAMMA = 1.5
+_BALANCING_POWERS = (0.5, 0.25, 0.75, 0.0)  # in order of preference
+
+
+class KernelRidgeClassifier(Head):
+    """Kernel ridge regression on one-hot labels, regularised by closed-form leave-one-out.
+
+    >>> KernelRidgeClassifier().fit([[0], [1], [5], [6]], list("aabb")).predict([[7]])
+    array(['b'], dtype='<U1')
+
+    The kernel is Gaussian; features that come in parts, as `ImageClassifier`'s do, get a sum of
+    kernels, one a part. In an unbalanced set, the scores of rare classes are raised by as much as
+    the held-out scores support.
+
+    Parameters
+    ----------
+    alpha : float, optional
+        The ridge. By default, the one from 0.001 to 10 with the least held-out error.
+    gamma : float, default=1.5
+        The kernel is ``exp(-gamma)`` at the mean squared distance between samples.
+    max_landmarks : int, default=4096
+        With more samples than this, the fit is on that many Nystroem features, takes time linear in
+        the samples, and holds one part of them out in place of leave-one-out.
+    n_jobs : int, default=-1
+
+    Attributes
+    ----------
+    alpha_ : float
+    dual_coef_ : ndarray of shape (n_landmarks, n_classes)
+    intercept_ : ndarray of shape (n_classes,)
+    held_out_scores_ : ndarray of shape (n_samples, n_classes)
+        NaN for samples that were never held out. Not saved.
+    """
+
+    state_tag: ClassVar[str] = "kernel_ridge"
+    state_fields: ClassVar[tuple[str, ...]] = (
+        "classes_",
+        "n_features_in_",
+        "kernel_",
+        "alpha_",
+        "dual_coef_",
+        "intercept_",
+    )
+
+    def __init__(
+        self,
+        *,
+        alpha: float | None = None,
+        gamma: float = DEFAULT_GAMMA,
+        max_landmarks: int = 4096,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.alpha = alpha
+        self.gamma = gamma
+        self.max_landmarks = max_landmarks
+        self.n_jobs = n_jobs
+
+    def scores_of_similarities(self, similarities: np.ndarray) -> np.ndarray:
+        """Scores from the values of ``kernel_``.
+
+        :meta private:
+        """
+        return similarities @ self.dual_coef_ + self.intercept_
+
+    def check_state(self) -> None:
+        """:meta private:"""
+        expect_classes(self.classes_)
+        expect(isinstance(self.kernel_, Kernel), "the kernel is missing")
+        expect(self.kernel_.shape[1] == self.n_features_in_, "the landmarks have another width")
+        check_positive("alpha_", self.alpha_)
+        expect_array("dual_coef_", self.dual_coef_, (self.kernel_.shape[0], len(self.classes_)))
+        expect_array("intercept_", self.intercept_, (len(self.classes_),))
+
+    def _fit(self, X: FeatureMatrix, labels: np.ndarray, groups: np.ndarray) -> None:
+        alphas = ALPHAS if self.alpha is None else (check_positive("alpha", self.alpha),)
+        rows = spread_sample(labels, check_integer("max_landmarks", self.max_landmarks, 2))
+        landmarks = X if len(rows) == len(X) else X.take(rows)
+        self.kernel_ = fit_kernel(landmarks, check_positive("gamma", self.gamma))
+        gram = self.kernel_.among(landmarks, self.n_jobs)
+        self.held_out_remoteness_ = held_out_remoteness(gram, groups[rows])
+        priors = np.bincount(labels) / len(labels)
+        targets = (labels[:, None] == np.arange(len(priors))) - priors
+        if len(rows) == len(X):
+            fit = best_fit(partial(fit_exact, gram, targets, groups), alphas)
+        else:
+            fit = self._fit_nystroem(X, targets, gram, held_out_folds(labels, groups), alphas)
+        held_out = fit.held_out + priors
+        held_out[~can_be_validated(labels, groups)] = np.nan
+        boosts = _balance(held_out, labels, priors)
+        self.alpha_, self.held_out_scores_ = fit.alpha, held_out * boosts
+        self.dual_coef_, self.intercept_ = fit.coefficients * boosts, priors * boosts
+
+    def _fit_nystroem(
+        self,
+        X: FeatureMatrix,
+        targets: np.ndarray,
+        gram: np.ndarray,
+        folds: list[np.ndarray],
+        alphas: tuple[float, ...],
+    ) -> RidgeFit:
+        held = folds[0] if folds else np.empty(0, int)
+        system = Nystroem(X, targets, self.kernel_, gram, held, self.n_jobs)
+        fit = best_fit(system.fit, alphas if folds else alphas[:2])
+        system.add(held)
+        return fit._replace(coefficients=system.fit(fit.alpha).coefficients)
+
+    def _scores(self, X: FeatureMatrix) -> np.ndarray:
+        def score(rows: range) -> np.ndarray:
+            return self.scores_of_similarities(self.kernel_(X.take(np.array(rows))))
+
+        return np.vstack(list(map_chunks(score, spans(len(X), 256), n_jobs=self.n_jobs)))
+
+
+def _balance(held_out: np.ndarray, labels: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    """Factors on the classes' scores that do best by accuracy plus balanced accuracy."""
+    known = ~np.isnan(held_out[:, 0])
+    worth = 1 + 1 / (len(priors) * priors[labels[known]])
+    options = [(priors.max() / priors) ** power for power in _BALANCING_POWERS]
+    return max(
+        options, key=lambda f: worth @ ((held_out[known] * f).argmax(axis=1) == labels[known])
+    )

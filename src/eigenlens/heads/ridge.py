@@ -1,0 +1,113 @@
+"""Kernel ridge regression, with the predictions that each sample gets when it is held out."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve, cholesky, lapack
+
+from eigenlens.core.matrix import FeatureMatrix
+from eigenlens.core.parallel import map_chunks, spans
+from eigenlens.core.progress import reporting
+from eigenlens.heads.kernel import Kernel
+
+ALPHAS = (1e-3, 1e-2, 1e-1, 1.0, 10.0)
+_ROWS_AT_ONCE = 512
+_ROWS_A_SUM = 2048
+
+
+class RidgeFit(NamedTuple):
+    alpha: float
+    coefficients: np.ndarray  # (landmarks, targets)
+    held_out: np.ndarray  # (samples, targets); NaN where a sample was never held out
+    error: float
+
+
+def fit_exact(gram: np.ndarray, targets: np.ndarray, groups: np.ndarray, alpha: float) -> RidgeFit:
+    """Leave each group out in closed form.
+
+    With ``G = (K + alpha I)^-1`` and coefficients ``A = G Y``, leaving group ``g`` out changes its
+    residuals to ``G[g, g]^-1 A[g]``.
+    """
+    shifted = gram.copy()
+    shifted.flat[:: len(gram) + 1] += alpha
+    factor = cholesky(shifted.T, lower=True, overwrite_a=True, check_finite=False)
+    root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0].T  # G = root @ root.T
+    coefficients = root @ (root.T @ targets)
+    residuals = coefficients / np.einsum("ij,ij->i", root, root)[:, None]
+    for group in np.flatnonzero(np.bincount(groups) > 1):
+        rows = np.flatnonzero(groups == group)
+        residuals[rows] = np.linalg.solve(root[rows] @ root[rows].T, coefficients[rows])
+    return RidgeFit(alpha, coefficients, targets - residuals, float(np.square(residuals).mean()))
+
+
+def best_fit(fit: Callable[[float], RidgeFit], alphas: tuple[float, ...]) -> RidgeFit:
+    """Walk up ``alphas`` until the held-out error stops falling."""
+    best = None
+    for alpha in alphas:
+        try:
+            candidate = fit(alpha)
+        except np.linalg.LinAlgError:  # the kernel's rounding outweighs so small a ridge
+            if alpha == alphas[-1]:
+                raise
+            continue
+        if best is not None and candidate.error > best.error:
+            break
+        best = candidate
+    assert best is not None
+    return best
+
+
+class Nystroem:
+    """Ridge regression on the span of the landmarks: one pass, linear in the number of samples.
+
+    It solves ``(K_nm^T K_nm + alpha K_mm) A = K_nm^T Y``, first without the rows ``held`` to choose
+    ``alpha``, whose similarities it keeps.
+    """
+
+    def __init__(
+        self,
+        X: FeatureMatrix,
+        targets: np.ndarray,
+        kernel: Kernel,
+        among_landmarks: np.ndarray,
+        held: np.ndarray,
+        n_jobs: int | None,
+    ) -> None:
+        self.X, self.targets, self.kernel, self.held, self.n_jobs = X, targets, kernel, held, n_jobs
+        self.penalty = among_landmarks
+        self.penalty.flat[:: len(among_landmarks) + 1] += 1e-3  # equal landmarks make it singular
+        self.normal = np.zeros(among_landmarks.shape)
+        self.right = np.zeros((len(among_landmarks), targets.shape[1]))
+        self.add(np.setdiff1d(np.arange(len(X)), held))
+        self.held_similarities = self._similarities(held[: 2 * _ROWS_A_SUM])
+
+    def add(self, rows: np.ndarray) -> None:
+        """Train on ``rows`` too."""
+        with reporting("Training", len(rows)) as advance:
+            for span in spans(len(rows), _ROWS_A_SUM):
+                chunk = rows[span.start : span.stop]
+                similarities = self._similarities(chunk).astype(np.float64)
+                self.normal += similarities.T @ similarities
+                self.right += similarities.T @ self.targets[chunk]
+                advance(len(chunk))
+
+    def fit(self, alpha: float) -> RidgeFit:
+        """Solve for the rows added so far, and predict the held rows."""
+        system = (self.normal + alpha * self.penalty).T
+        factor = cholesky(system, lower=True, overwrite_a=True, check_finite=False)
+        coefficients = cho_solve((factor, True), self.right, check_finite=False)
+        scored, held_out = (
+            self.held[: len(self.held_similarities)],
+            np.full_like(self.targets, np.nan),
+        )
+        held_out[scored] = self.held_similarities @ coefficients
+        error = np.square(held_out[scored] - self.targets[scored]).sum()
+        return RidgeFit(alpha, coefficients, held_out, float(error))
+
+    def _similarities(self, rows: np.ndarray) -> np.ndarray:
+        chunks = [rows[span.start : span.stop] for span in spans(len(rows), _ROWS_AT_ONCE)]
+        blocks = map_chunks(
+            lambda chunk: self.kernel(self.X.take(chunk)), chunks, n_jobs=self.n_jobs
+        )
+        return np.vstack([np.empty((0, len(self.penalty)), np.float32), *blocks])
