@@ -32,12 +32,13 @@ def fit_transform_matrix(
     """
     n_samples, n_features = X.shape
     X, labels = _class_factors(X, labels) if n_features < n_samples else (X, labels)
-    span = span_of(X)
+    # Axes far weaker than those that T has room for cost time, and add no accuracy.
+    span = span_of(X, max_rank=2 * max(n_rows, 256, labels.max()))
     if len(span.energies) == 0:
         return np.eye(n_rows, n_features), [Norms(0.0, 0.0)]
     unit = span.energies.sum() / n_samples
     blocks = [span.coordinates[labels == c] / np.sqrt(unit) for c in np.unique(labels)]
-    energies, noise = span.energies / unit, span.noise(solver.ridge, n_samples) / unit
+    energies, noise = span.energies / unit, span.noise(solver.ridge, n_samples, n_rows) / unit
     if solver.name == "subgradient":
         T = np.eye(min(n_rows, len(energies)), len(energies))
     else:

@@ -17,13 +17,16 @@ class Span:
     energies: np.ndarray  # (rank,), each column's squared length, falling
     lift: Callable[[np.ndarray], np.ndarray]  # rows over the axes -> rows over the features
 
-    def noise(self, ridge: float, n_samples: int) -> float:
+    def noise(self, ridge: float, n_samples: int, n_kept: int | None = None) -> float:
         """The energy along each axis that is taken to be noise.
 
         A low quartile ignores features in large units; sampling error falls as rank / samples.
+        Where only ``n_kept`` directions will be chosen, the choice itself can overfit, so the
+        axes beyond that count are noise too (never the first 16, which may differ just in unit).
         """
         rank = len(self.energies)
-        return ridge * float(self.energies[3 * rank // 4]) * rank / n_samples
+        dropped = self.energies[max(n_kept or rank, 16) :].max(initial=0)
+        return ridge * float(max(self.energies[3 * rank // 4], 4 * dropped)) * rank / n_samples
 
 
 def span_of(X: FeatureMatrix, max_rank: int | None = None) -> Span:

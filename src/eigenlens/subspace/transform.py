@@ -79,7 +79,7 @@ class LowRankTransform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             raise InputError(f"The transform needs two classes or more, not 1 class: {classes[0]}.")
         n_rows = min(*matrix.shape, self.n_components or len(matrix))
         T, history = fit_transform_matrix(inputs.at_safe_scale(matrix)[0], labels, n_rows, solver)
-        single = matrix.squared_norms().dtype == np.float32
+        single = matrix.take(np.arange(1)).squared_norms().dtype == np.float32
         self.components_ = T.astype(np.float32 if single else np.float64, order="C")
         self.objective_history_ = np.array([terms.objective for terms in history])
         self.gap_history_ = np.array([terms.gap for terms in history])

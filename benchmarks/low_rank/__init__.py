@@ -1,0 +1,1 @@
+"""The low-rank transform paper's table and figures, clustering, and both papers joined."""

@@ -1,0 +1,50 @@
+"""Figures 1 to 3: angles between lines, and accuracy as the transform loses rows."""
+
+from typing import Any
+
+import numpy as np
+
+from benchmarks.low_rank import datasets
+from benchmarks.low_rank.table import accuracy, tree, tuned_accuracy
+from eigenlens import LowRankTransform
+
+SIZES = (16, 32, 48, 64, 128, 256)
+LEARNERS = {"low_rank": "Low-rank transform", "pca": "PCA", "lda": "LDA", "random": "Random"}
+PLACES = {"All splits": 0, "Depth > 2": 2, "Depth > 3": 3}  # the levels left uncompressed
+
+
+def lines() -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Figure 1's three panels of points, and the line that each point is on."""
+    rng = np.random.default_rng(0)
+    line = np.repeat(np.arange(3), 100)
+    directions = np.array([[1, 0, 0], [1, 0.3, 0], [1, 0.5, 1]])
+    X = rng.uniform(-1, 1, (300, 1)) * directions[line] + 0.01 * rng.standard_normal((300, 3))
+    return {
+        "Original": X,
+        "Three classes": LowRankTransform().fit_transform(X, line),
+        "A and B one class": LowRankTransform().fit_transform(X, line // 2),
+    }, line
+
+
+def root_groups(seed: int) -> np.ndarray:
+    """Whether each face's subject is in a random half of the subjects."""
+    labels = datasets.yale().labels
+    subjects = np.random.default_rng(seed).permutation(labels.max() + 1)
+    return np.isin(labels, subjects[::2])
+
+
+def root_cell(learner: str, size: int, seed: int) -> dict[str, Any]:
+    """How often one split sends a test face to its own group."""
+    stump = tree(seed, max_depth=1, n_components=size, learner=learner)
+    grid = {"n_atoms": [size // 4, size // 3, size // 2]}
+    return tuned_accuracy(stump, grid, datasets.pixels(), root_groups(seed), seed)
+
+
+def compressed_tree(place: str, size: int, seed: int) -> Any:
+    return tree(seed, max_depth=7, n_components=[None] * PLACES[place] + [size])
+
+
+def tree_cell(place: str, size: int, seed: int) -> dict[str, Any]:
+    model, split = compressed_tree(place, size, seed), datasets.split(seed)
+    score = accuracy(model, datasets.pixels(), datasets.yale().labels, split.train, split.test)
+    return {"accuracy": score, "bytes": model.trees_[0].nbytes}
