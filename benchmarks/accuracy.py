@@ -36,11 +36,10 @@ def score_rival(method: str, folder: Path, store: Store) -> dict[str, Any]:
     rival = import_module(f"benchmarks.rivals.{method}")  # only two of them need PyTorch
     (train, labels), (test, truth) = (labelled_files(folder / part) for part in ("train", "test"))
     kept = store.folder / f"{folder.name},{method}.npz"
+    groups = kept_arrays(kept, partial(rival.features, train + test))
     if method == "resnet":
-        groups = kept_arrays(kept, lambda: {"pooled": rival.features(train + test)})
-        predicted, chosen = tuned_logistic(groups["pooled"], labels)
+        predicted, chosen = tuned_logistic(groups, labels)
     else:
-        groups = kept_arrays(kept, partial(rival.features, train + test))
         predicted, chosen = tuned_svm(groups, rival.MIXES, labels)
     return {"accuracy": np.mean(predicted == truth), "n_images": len(truth), **chosen}
 

@@ -87,8 +87,10 @@ def paper_run(side: str) -> dict[str, float]:
 
     def baseline() -> np.ndarray:
         X = transform(images[train])
-        # The same penalty as our head's: 1000 on features of mean squared length 1.
-        model.set_params(C=1000 * len(train) / np.einsum("i,i", X.data, X.data, dtype=float))
+        # The same penalty as our head's: 1000 on features of total variance 1.
+        mean = np.full(len(train), 1 / len(train), np.float32) @ X
+        variance = np.einsum("i,i", X.data, X.data, dtype=float) / len(train) - mean @ mean
+        model.set_params(C=1000 / variance)
         return model.fit(X, labels[train]).predict(transform(images[test]))
 
     if side == "ours":

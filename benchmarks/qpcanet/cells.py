@@ -112,7 +112,10 @@ def run_cell(cell: Cell, split: int, *, n_jobs: int = -1) -> dict[str, float]:
         model = eigenlens.ImageClassifier(n_jobs=n_jobs)
     else:
         network = build_network(cell, images[train], seed=split, n_jobs=n_jobs)
-        model = eigenlens.ImageClassifier(features=network, head="svm", n_jobs=n_jobs)
+        # Validation serves the probabilities and the estimate; it changes no prediction.
+        model = eigenlens.ImageClassifier(
+            features=network, head="svm", validate=False, n_jobs=n_jobs
+        )
     predicted = model.fit(images[train], labels[train]).predict(images[test])
     return {
         "accuracy": 100 * np.mean(predicted == labels[test]),

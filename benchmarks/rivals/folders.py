@@ -32,13 +32,16 @@ def batches(
             yield np.stack(list(ready))
 
 
-def working_size(paths: Sequence[Path], largest: int) -> int:
-    """The typical image's longer side, at most ``largest``, as a multiple of 16."""
-    sides = []
+def some_sizes(paths: Sequence[Path]) -> Iterator[tuple[int, int]]:
     for path in paths[:: max(1, len(paths) // 50)]:
         with Image.open(path) as image:
-            sides.append(max(image.size))
-    return max(32, min(largest, int(np.median(sides))) // 16 * 16)
+            yield image.size
+
+
+def working_size(paths: Sequence[Path], largest: int) -> int:
+    """The typical image's longer side, at most ``largest``, as a multiple of 16."""
+    side = int(np.median([max(size) for size in some_sizes(paths)]))
+    return max(32, min(largest, side) // 16 * 16)
 
 
 def decode_square(path: Path, size: int) -> np.ndarray:

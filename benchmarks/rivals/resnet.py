@@ -12,7 +12,7 @@ import csv
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ from PIL import Image
 from safetensors.torch import load_file
 from torch.nn import functional
 
-from benchmarks.rivals.folders import batches, image_files, labelled_files
+from benchmarks.rivals.folders import batches, image_files, labelled_files, some_sizes
 
 WEIGHTS = "timm/resnet18.a1_in1k", "model.safetensors"
 # The preprocessing that was published with the weights.
@@ -53,12 +53,12 @@ def weights_file() -> str:
     return hf_hub_download(*WEIGHTS)
 
 
-def decode(path: Path) -> np.ndarray:
-    """The central square of an image, at the network's size."""
+def decode(path: Path, whole: bool = False) -> np.ndarray:
+    """The central square of an image, or the whole of it stretched, at the network's size."""
     with Image.open(path) as image:
         x, y, half = image.width / 2, image.height / 2, CROP * min(image.size) / 2
-        square = x - half, y - half, x + half, y + half
-        return np.asarray(image.convert("RGB").resize((SIZE, SIZE), Image.BICUBIC, square))
+        box = None if whole else (x - half, y - half, x + half, y + half)
+        return np.asarray(image.convert("RGB").resize((SIZE, SIZE), Image.BICUBIC, box))
 
 
 def convolve(x: torch.Tensor, name: str, stride: int = 1) -> torch.Tensor:
@@ -79,8 +79,16 @@ def embed(pixels: np.ndarray) -> np.ndarray:
     return x.mean((2, 3)).numpy()
 
 
-def features(paths: Sequence[Path]) -> np.ndarray:
-    return np.concatenate([embed(batch) for batch in batches(decode, paths, BATCH)])
+def embed_files(paths: Sequence[Path], whole: bool = False) -> np.ndarray:
+    stacks = batches(partial(decode, whole=whole), paths, BATCH)
+    return np.concatenate([embed(stack) for stack in stacks])
+
+
+def features(paths: Sequence[Path]) -> dict[str, np.ndarray]:
+    """Where the central square would cut much off, cross-validation gets both framings."""
+    is_oblong = np.median([max(size) / min(size) for size in some_sizes(paths)]) > 1.05
+    framings = {"centre": False, "whole": True} if is_oblong else {"centre": False}
+    return {name: embed_files(paths, whole) for name, whole in framings.items()}
 
 
 def fit(X: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
@@ -113,14 +121,14 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.command == "train":
         paths, labels = labelled_files(arguments.folder)
-        model = fit(features(paths), labels)
+        model = fit(embed_files(paths), labels)
         np.savez(arguments.output, **model)
         paths, labels = labelled_files(arguments.test)
-        accuracy = np.mean(predict(model, features(paths)) == labels)
+        accuracy = np.mean(predict(model, embed_files(paths)) == labels)
         print(json.dumps({"accuracy": accuracy, "n_images": len(paths)}))
     else:
         paths = image_files(arguments.folder)
-        labels = predict(dict(np.load(arguments.model)), features(paths))
+        labels = predict(dict(np.load(arguments.model)), embed_files(paths))
         with arguments.output.open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([("path", "label"), *zip(paths, labels, strict=True)])
 

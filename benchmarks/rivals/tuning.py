@@ -1,12 +1,13 @@
 """The rivals' heads, with their settings chosen by cross-validation on the training images."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import euclidean_distances
-from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
+from sklearn.model_selection import StratifiedKFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -14,13 +15,25 @@ from sklearn.svm import SVC
 FOLDS = StratifiedKFold(4, shuffle=True, random_state=0)
 
 
-def tuned_logistic(X: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
-    """Predictions for the rows after the labelled ones, and what was chosen."""
-    pipeline = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
-    search = GridSearchCV(pipeline, {"logisticregression__C": [0.003, 0.03, 0.3, 3]}, cv=FOLDS)
-    search.fit(X[: len(labels)], labels)
-    chosen = {"C": search.best_estimator_[-1].C, "validation_accuracy": search.best_score_}
-    return search.predict(X[len(labels) :]), chosen
+def tuned_logistic(
+    groups: Mapping[str, np.ndarray], labels: np.ndarray
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Predictions for the rows after the labelled ones, from one group; and what was chosen."""
+    n = len(labels)
+
+    def probe(C: float) -> Any:
+        return make_pipeline(StandardScaler(), LogisticRegression(C=C, max_iter=2000))
+
+    def validate(name: str, C: float) -> tuple[float, float]:
+        """Small sets tie on accuracy, and the log loss then decides."""
+        measures = "accuracy", "neg_log_loss"
+        scores = cross_validate(probe(C), groups[name][:n], labels, cv=FOLDS, scoring=measures)
+        return round(scores["test_accuracy"].mean(), 9), scores["test_neg_log_loss"].mean()
+
+    scores = {trial: validate(*trial) for trial in product(groups, [0.003, 0.03, 0.3, 3])}
+    name, C = max(scores, key=scores.__getitem__)
+    predicted = probe(C).fit(groups[name][:n], labels).predict(groups[name][n:])
+    return predicted, {"framing": name, "C": C, "validation_accuracy": scores[name, C][0]}
 
 
 def tuned_svm(
