@@ -1,0 +1,61 @@
+"""The commands, gathered, and how their errors end."""
+
+import io
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from eigenlens import __version__
+from eigenlens.cli import cluster, demo, evaluate, features, inspect, predict, scene, train
+from eigenlens.cli.terminal import FAILED, warn
+from eigenlens.core.errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Example: eigenlens train photos/ -o photos.model",
+)
+app.command(epilog=demo.EXAMPLE)(demo.demo)
+app.command(epilog=train.EXAMPLE)(train.train)
+app.command(epilog=predict.EXAMPLE)(predict.predict)
+app.command(epilog=evaluate.EXAMPLE)(evaluate.evaluate)
+app.command(epilog=inspect.EXAMPLE)(inspect.inspect)
+app.command("map", epilog=scene.EXAMPLE)(scene.map_scene)
+app.command(epilog=features.EXAMPLE)(features.features)
+app.command(epilog=cluster.EXAMPLE)(cluster.cluster)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"eigenlens {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def eigenlens(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Train an image classifier from a folder in seconds, on a CPU, with no pretrained weights."""
+
+
+def run(words: Sequence[str]) -> int:
+    """Run one command line and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        typer.main.get_command(app).main(list(words), prog_name="eigenlens")
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    except InputError as error:
+        warn(f"Error: {error}")
+    except OSError as error:  # such as a full disk
+        place = f": {error.filename}" if error.filename else ""
+        warn(f"Error: {error.strerror or error}{place}.")
+    except MemoryError:
+        warn("Error: There is not enough memory: use fewer or smaller images, or fewer --jobs.")
+    return FAILED

@@ -1,0 +1,7 @@
+"""eigenlens cluster"""
+
+EXAMPLE = ""
+
+
+def cluster() -> None:
+    pass

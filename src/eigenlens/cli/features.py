@@ -1,0 +1,50 @@
+"""eigenlens features"""
+
+from typing import Annotated
+
+import typer
+
+from eigenlens.cli import options
+from eigenlens.cli.terminal import INCOMPLETE, note, say_json, warn_of_skipped
+
+EXAMPLE = "Example: eigenlens features photos.model new/ -o features.npz"
+
+
+def features(
+    model_file: options.Model,
+    paths: options.Paths,
+    output: Annotated[str, options.option("FILE", "The .npz file to write.", "--output", "-o")],
+    sparse: Annotated[
+        bool, options.option(None, "Write a matrix for scipy.sparse.load_npz.", "--sparse")
+    ] = False,
+    exclude: options.Exclude = None,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    jobs: options.Jobs = -1,
+    device: options.Device = "cpu",
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Export the features that a model sees, for other tools."""
+    from eigenlens.cli.inputs import image_paths
+    from eigenlens.cli.outputs import check_outputs
+    from eigenlens.cli.running import load_classifier, running
+    from eigenlens.report.export import export_features
+
+    with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
+        images = list(image_paths(paths, exclude))
+        check_outputs([output], [model_file, *paths], lambda: images)
+        model = load_classifier(model_file, jobs=jobs, device=device)
+        (n_images, n_features), skipped = export_features(model, images, output, as_sparse=sparse)
+        warn_of_skipped(skipped)
+        note(f"Wrote {n_images:,} x {n_features:,} features to {output}")
+        if as_json:
+            say_json(
+                {
+                    "n_images": n_images,
+                    "n_features": n_features,
+                    "n_unreadable": len(skipped),
+                    "unreadable": [image._asdict() for image in skipped],
+                }
+            )
+    if skipped:
+        raise typer.Exit(INCOMPLETE)

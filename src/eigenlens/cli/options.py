@@ -1,0 +1,59 @@
+"""The arguments and options that several commands share, and the reading of sizes and lists."""
+
+from typing import Annotated, Any
+
+import typer
+
+from eigenlens.core.errors import InputError
+
+
+def option(metavar: str | None, text: str, *names: str, panel: str | None = None) -> Any:
+    """An option whose help text states its own default."""
+    return typer.Option(
+        *names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False
+    )
+
+
+def argument(metavar: str, text: str) -> Any:
+    return typer.Argument(metavar=metavar, help=text, show_default=False)
+
+
+Model = Annotated[str, argument("MODEL", "A model file from train.")]
+Paths = Annotated[list[str], argument("PATH...", "Images, folders of images, or CSV lists.")]
+CsvOutput = Annotated[
+    str | None, option("FILE", "Write the CSV here, not to stdout.", "--output", "-o")
+]
+Exclude = Annotated[
+    list[str] | None,
+    option("GLOB", "Leave out files and folders such as '*_mask.png'. May be repeated."),
+]
+LabelPattern = Annotated[
+    str | None, option("REGEX", r"Take labels from the file names, as in '^(\w+?)_'.")
+]
+Report = Annotated[str | None, option("FILE", "Write a self-contained HTML report.")]
+
+_RUN = "Running"
+Json = Annotated[bool, option(None, "Print the result as one JSON object.", "--json", panel=_RUN)]
+Quiet = Annotated[bool, option(None, "Hide notes and progress.", "--quiet", "-q", panel=_RUN)]
+Jobs = Annotated[int, option("N", "Threads. By default, every core.", "--jobs", "-j", panel=_RUN)]
+Device = Annotated[str, option("NAME", "cpu (the default), or cuda for a GPU.", panel=_RUN)]
+Scheduler = Annotated[
+    str | None, option("ADDRESS", "Spread the work over this Dask cluster.", panel=_RUN)
+]
+
+
+def read_size(flag: str, text: str) -> int | tuple[int, int]:
+    """Read "8", or "8x6" as (height, width)."""
+    sides = text.lower().split("x")
+    if len(sides) > 2 or not all(side.strip().isdecimal() for side in sides):
+        raise InputError(f"{flag} takes a size such as 8 or 8x6 (height x width), not {text!r}.")
+    return int(sides[0]) if len(sides) == 1 else (int(sides[0]), int(sides[1]))
+
+
+def read_numbers(flag: str, text: str, *, none: str | None = None) -> tuple[Any, ...]:
+    """Read "4,3,2". The word ``none`` stands for None."""
+    words = [word.strip() for word in text.split(",")]
+    if not all(word.isdecimal() or word == none for word in words):
+        also = f" or {none!r}" if none else ""
+        raise InputError(f"{flag} takes whole numbers{also} with commas between, not {text!r}.")
+    return tuple(None if word == none else int(word) for word in words)

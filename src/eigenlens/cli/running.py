@@ -1,0 +1,76 @@
+"""What surrounds every command's work: notes, progress, threads, the cluster and the model."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from eigenlens.cli.terminal import is_quiet, progress_bars
+from eigenlens.core.errors import InputError, ModelFileError
+
+_WAIT_FOR_WORKER = 60  # seconds
+
+
+@contextmanager
+def running(
+    *, quiet: bool, jobs: int = -1, scheduler: str | None = None, prints_rows: bool = False
+) -> Iterator[None]:
+    """Within this block the shared options hold. Bars would garble rows on the same terminal."""
+    for decoder in ("imagecodecs", "tifffile"):  # we name each damaged file ourselves
+        logging.getLogger(decoder).setLevel(logging.CRITICAL)
+    with ExitStack() as stack:
+        stack.callback(is_quiet.reset, is_quiet.set(quiet))
+        if jobs != -1:
+            stack.enter_context(_blas_limit(jobs))
+        if scheduler is not None:
+            stack.enter_context(_cluster(scheduler))
+        if not quiet and sys.stderr.isatty() and not (prints_rows and sys.stdout.isatty()):
+            stack.enter_context(progress_bars())
+        try:
+            yield
+        finally:
+            sys.stdout.flush()  # Typer ends quietly on a closed pipe; the interpreter would not
+
+
+def load_classifier(path: str, *, jobs: int = -1, device: str = "cpu") -> Any:
+    """The image classifier in a model file, with this run's settings."""
+    from eigenlens import ImageClassifier, load
+
+    model = load(path)
+    if not isinstance(model, ImageClassifier):
+        raise ModelFileError(f"{path} holds a {type(model).__name__}, not an image classifier.")
+    if "n_jobs" in model.head_.get_params():
+        model.head_.set_params(n_jobs=jobs)
+    return model.set_params(n_jobs=jobs, device=device)
+
+
+def _blas_limit(jobs: int) -> Any:
+    import scipy.linalg  # noqa: F401  (only a loaded BLAS can be limited)
+    from threadpoolctl import threadpool_limits
+
+    from eigenlens.core.parallel import thread_count
+
+    if jobs == 0:
+        raise InputError("--jobs must be a number of threads, or -1 for every core, not 0.")
+    return threadpool_limits(thread_count(jobs), user_api="blas")
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[None]:
+    from eigenlens import on_cluster
+
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask: pip install 'eigenlens[dask]'.") from None
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {address!r}: {error}.") from None
+    with client, on_cluster(client):
+        try:
+            client.wait_for_workers(1, timeout=_WAIT_FOR_WORKER)
+        except TimeoutError:
+            raise InputError(f"The Dask scheduler at {address!r} has no workers.") from None
+        yield

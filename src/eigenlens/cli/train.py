@@ -1,0 +1,109 @@
+"""eigenlens train"""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from eigenlens.cli import options
+from eigenlens.cli.options import option
+
+EXAMPLE = "Example: eigenlens train photos/train -o photos.model --test photos/test"
+
+_model = partial(option, panel="Model (by default, chosen from the training images)")
+_network = partial(option, panel="Your own network, in place of a recipe")
+_head = partial(option, panel="Head")
+_tree = partial(option, panel="Tree and forest heads")
+
+
+def train(
+    context: typer.Context,
+    data: Annotated[list[str], options.argument("DATA...", "Class folders, or a CSV list.")],
+    output: Annotated[str, option("MODEL", "The model file to write.", "--output", "-o")],
+    test: Annotated[str | None, option("DATA", "Score the model on these images.")] = None,
+    report: options.Report = None,
+    group_by: Annotated[
+        str | None,
+        option("RULE", "Hold related images out together: 'subfolder', or a regex on the name."),
+    ] = None,
+    exclude: options.Exclude = None,
+    label_pattern: options.LabelPattern = None,
+    # settings.py reads the options from here to max_samples, by name.
+    recipe: Annotated[
+        str | None, _model("NAME", "texture, oriented, layout, object or color.")
+    ] = None,
+    like: Annotated[str | None, _model("MODEL", "Reuse this model's choices.")] = None,
+    image_size: Annotated[
+        str | None, _model("SIZE", "The working size: 64, or 48x42.", "--image-size", "--size")
+    ] = None,
+    bands: Annotated[str | None, _model("LIST", "The channels to use, from 1: 4,3,2.")] = None,
+    compress: Annotated[
+        int | None, _model("R", "Compress the features to R by the low-rank transform.")
+    ] = None,
+    no_validate: Annotated[
+        bool, _model(None, "Skip the estimate and the calibration.", "--no-validate")
+    ] = False,
+    seed: Annotated[int | None, _model("N", "For random filters and trees (0).")] = None,
+    network: Annotated[str | None, _network("NAME", "qpcanet, pcanet-rgb or pcanet-gray.")] = None,
+    n_filters: Annotated[str | None, _network("LIST", "Filters in each stage (8,8).")] = None,
+    patch_size: Annotated[
+        str | None, _network("SIZES", "One size (3), or one a stage: 3x5,7.")
+    ] = None,
+    block_size: Annotated[str | None, _network("SIZE", "Of the histograms' blocks (8).")] = None,
+    block_overlap: Annotated[float | None, _network("SHARE", "From 0 to below 1 (0.5).")] = None,
+    filters: Annotated[
+        str | None, _network("KIND", "pca, random (RandNet), or an .npz of banks.")
+    ] = None,
+    pooling: Annotated[str | None, _network("KIND", "blocks, pyramid or image.")] = None,
+    normalize: Annotated[
+        bool, _network(None, "Scale each histogram as PCANet does.", "--normalize")
+    ] = False,
+    sqrt: Annotated[bool, _network(None, "Take the histograms' roots.", "--sqrt")] = False,
+    n_scales: Annotated[int | None, _network("N", "Scales, each half the last (1).")] = None,
+    symmetric: Annotated[bool, _network(None, "Pool over flips and turns.", "--symmetric")] = False,
+    max_pixels: Annotated[int | None, _network("N", "Count at most N codes a scale.")] = None,
+    contrast: Annotated[bool, _network(None, "Add contrast histograms.", "--contrast")] = False,
+    color_histogram: Annotated[
+        bool, _network(None, "Add colour histograms.", "--color-histogram")
+    ] = False,
+    contrast_covariance: Annotated[
+        bool, _network(None, "Add covariances of edges and colours.", "--contrast-covariance")
+    ] = False,
+    head: Annotated[
+        str | None, _head("NAME", "ridge (a recipe's), svm (a network's), tree or forest.")
+    ] = None,
+    alpha: Annotated[float | None, _head("X", "ridge: the penalty (by leave-one-out).")] = None,
+    gamma: Annotated[float | None, _head("X", "ridge: how narrow the kernel is.")] = None,
+    max_landmarks: Annotated[int | None, _head("N", "ridge: the most images to keep.")] = None,
+    cost: Annotated[float | None, _head("X", "svm: C (1000).", "--cost", "-C")] = None,
+    max_depth: Annotated[int | None, _tree("N", "The deepest split; the root is 1.")] = None,
+    n_components: Annotated[
+        str | None, _tree("LIST", "A split's rows, by depth: 48, or all,all,128.")
+    ] = None,
+    learner: Annotated[str | None, _tree("NAME", "low_rank, identity, pca, lda or random.")] = None,
+    solver: Annotated[str | None, _tree("NAME", "fast or subgradient.")] = None,
+    ridge: Annotated[float | None, _tree("X", "Raise it if a tree overfits.")] = None,
+    n_atoms: Annotated[int | None, _tree("N", "Atoms in each dictionary.")] = None,
+    n_nonzero: Annotated[int | None, _tree("N", "Atoms that one image may use.")] = None,
+    softness: Annotated[float | None, _tree("SHARE", "0 is the paper's hard routing.")] = None,
+    n_estimators: Annotated[int | None, _tree("N", "forest: the trees (10).")] = None,
+    max_samples: Annotated[float | None, _tree("SHARE", "forest: the images a tree sees.")] = None,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    jobs: options.Jobs = -1,
+    device: options.Device = "cpu",
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Train a classifier on labelled images, and estimate its accuracy."""
+    from eigenlens.cli.outputs import check_outputs
+    from eigenlens.cli.running import running
+    from eigenlens.cli.training import find_training_data, train_and_tell
+
+    with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
+        found = find_training_data(
+            data, test, group_by=group_by, exclude=exclude, label_pattern=label_pattern
+        )
+        check_outputs([output, report], [*data, test, like, filters], lambda: found.all_paths)
+        from eigenlens.cli.settings import classifier_from
+
+        train_and_tell(classifier_from(context.params), found, output, report, as_json)

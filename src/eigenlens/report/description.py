@@ -1,0 +1,131 @@
+"""A model in plain values and plain words."""
+
+from typing import Any
+
+from eigenlens.report.text import class_names, count, percent
+
+HEAD_NAMES = {
+    "kernel_ridge": "ridge",
+    "linear_svm": "svm",
+    "transform_tree_classifier": "tree",
+    "transform_forest_classifier": "forest",
+}
+_HEAD_WORDS = {
+    "ridge": "kernel ridge",
+    "svm": "linear SVM",
+    "tree": "transformation tree",
+    "forest": "transformation forest",
+}
+
+
+def model_facts(model: Any) -> dict[str, Any]:
+    """What ``--json`` says of a model."""
+    recipe, validation = model.recipe_, model.validation_
+    rule = model.networks_[0].pixel_rule_
+    return {
+        "classes": class_names(model),
+        "class_counts": model.class_counts_.tolist(),
+        "n_training_images": int(model.class_counts_.sum()),
+        "recipe": recipe and recipe.name,
+        "ingredients": recipe and recipe.weights,
+        "networks": [
+            {"name": network_name(network), "size": str(sizing), **_settings(network)}
+            for network, sizing in zip(model.networks_, _sizings(model), strict=True)
+        ],
+        "compress": _compressed_size(model),
+        "head": HEAD_NAMES[model.head_.state_tag],
+        "head_settings": _settings(model.head_),
+        "typical_shape": list(model.typical_shape_),
+        "n_channels": rule.n_channels,
+        "bands": None if model.bands is None else [int(band) for band in model.bands],
+        "pixel_range": [0, 255] if (rule.low, rule.high) == (0, 1) else [rule.low, rule.high],
+        "validation_accuracy": validation and validation.accuracy,
+        "validation_balanced_accuracy": validation and validation.balanced_accuracy,
+        "validation_chance": validation and validation.chance,
+        "n_validation_images": validation.n_images if validation else 0,
+    }
+
+
+def model_summary(model: Any) -> list[tuple[str, str]]:
+    """Headings and sentences, for the terminal and the report."""
+    facts = model_facts(model)
+    images = "typically {}x{} px".format(*model.typical_shape_)
+    images += f", {count(facts['n_channels'], 'channel')}"
+    if facts["bands"]:
+        images += f" (bands {', '.join(map(str, facts['bands']))})"
+    images += ", values from {:g} to {:g}".format(*facts["pixel_range"])
+    head = _HEAD_WORDS[facts["head"]]
+    if facts["compress"]:
+        head += f", on features compressed to {facts['compress']}"
+    trained_on = count(facts["n_training_images"], "image")
+    return [
+        ("Trained on", f"{trained_on} in {count(len(model.classes_), 'class')}"),
+        ("Images", images),
+        ("Features", model.recipe_.describe() if model.recipe_ else _network_words(model)),
+        ("Head", head),
+        ("Validation", _validation_words(model)),
+    ]
+
+
+def network_name(network: Any) -> str:
+    """As the papers call it, such as "QPCANet-2"."""
+    settings = network.settings()
+    if not settings.n_filters:
+        return "colour histograms"
+    kind = {"quaternion": "QPCANet", "rgb": "RGB PCANet", "gray": "grey PCANet"}[settings.color]
+    if settings.color == "rgb" and network.pixel_rule_.n_channels != 3:
+        kind = "PCANet"
+    return f"{kind}-{len(settings.n_filters)}"
+
+
+def filter_banks(model: Any) -> list[tuple[str, Any]]:
+    """A title for each of a classifier's networks that has filters, with the network."""
+    roles = [f" for {name}" for name in model.recipe_.weights] if model.recipe_ else [""]
+    pairs = zip(model.networks_, roles, strict=True)
+    return [(network_name(network) + role, network) for network, role in pairs if network.filters_]
+
+
+def _network_words(model: Any) -> str:
+    (network,), (sizing,) = model.networks_, _sizings(model)
+    settings = network.settings()
+    kind = "given" if isinstance(settings.filters, list) else settings.filters.replace("pca", "PCA")
+    words = [
+        f"{n} {kind} filters of {k1}x{k2}"
+        for n, (k1, k2) in zip(settings.n_filters, settings.patches, strict=True)
+    ]
+    if settings.pooling == "image":
+        words.append("one histogram an image")
+    else:
+        words.append("blocks of {}x{}".format(*settings.block))
+        words.append(f"overlap {network.block_overlap:g}")
+    if settings.pooling == "pyramid":
+        words.append("a spatial pyramid")
+    return f"{network_name(network)} at {sizing}: {', '.join(words)}"
+
+
+def _validation_words(model: Any) -> str:
+    if (found := model.validation_) is None:
+        reason = "no image could be held out" if model.validate else "it was turned off"
+        return f"none: {reason}"
+    words = (
+        f"accuracy {percent(found.accuracy)}, balanced {percent(found.balanced_accuracy)}, "
+        f"chance {percent(found.chance)}, on {count(found.n_images, 'held-out image')}"
+    )
+    if found.n_classes < len(model.classes_):
+        words += f" from only {found.n_classes} of the {len(model.classes_)} classes"
+    return words
+
+
+def _sizings(model: Any) -> list[Any]:
+    return model.predictor_.extractor.sizings
+
+
+def _compressed_size(model: Any) -> int | None:
+    return None if model.compressor_ is None else int(model.head_.n_features_in_)
+
+
+def _settings(estimator: Any) -> dict[str, Any]:
+    settings = estimator.get_params()
+    if not isinstance(settings.get("filters", ""), str):
+        settings["filters"] = "given"
+    return {name: settings[name] for name in sorted(settings.keys() - {"n_jobs", "device"})}

@@ -1,0 +1,95 @@
+"""Whole figures, sized for their content, as files or as parts of the page."""
+
+import io
+import warnings
+from pathlib import Path
+from typing import IO, Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from eigenlens.core.errors import InputError
+from eigenlens.report.evaluation import Evaluation
+from eigenlens.report.filter_plots import drawable_banks, filter_rows, plot_filters
+from eigenlens.report.map_plots import draw_map
+from eigenlens.report.score_plots import MOST_NAMED_CLASSES, plot_calibration, plot_confusion
+from eigenlens.report.thumbnails import data_url
+from eigenlens.report.tiling import SceneMap
+from eigenlens.storage.atomic import atomic_write
+
+_FORMATS = ("png", "jpg", "jpeg", "svg", "pdf")
+_FILTER_INCHES = 0.42
+
+
+def filters_figure(model: Any) -> Figure:
+    """Each of a model's networks that has filters, one below the other."""
+    banks = drawable_banks(model)
+    rows = [filter_rows(network) for _, network in banks]
+    heights = [len(own) + 1.5 for own in rows]
+    n_columns = max(len(filters) for own in rows for _, filters in own)
+    inches = min(_FILTER_INCHES, 30 / max(n_columns, sum(heights)))
+    figure = Figure((max(n_columns, 4) * inches + 1, sum(heights) * inches))
+    top = sum(heights)
+    for (title, network), own, height in zip(banks, rows, heights, strict=True):
+        top -= height
+        box = 0, (top + 0.6) / sum(heights), 1, len(own) / sum(heights)
+        ax = plot_filters(network, ax=figure.add_axes(box, anchor="W"))
+        ax.set_title("")
+        ax.set_title(title, loc="left", size=10)
+    return figure
+
+
+def map_figure(scene: SceneMap) -> Figure:
+    figure = Figure((9, 9))
+    draw_map(scene, figure.add_axes((0, 0, 1, 1)))
+    return figure
+
+
+def confusion_figures(result: Evaluation) -> list[Figure]:
+    """One matrix; or, of many classes, the most confused by name and then all of them."""
+    names, n_classes = np.array(result.names), len(result.classes)
+    views: list[tuple[int | None, float]] = [
+        (MOST_NAMED_CLASSES, min(max(0.55 * n_classes, 2.2), 3.3 + 0.13 * n_classes, 6.6))
+    ]
+    if n_classes > MOST_NAMED_CLASSES:
+        views.append((None, 6.6))
+    figures = [Figure((inches, inches)) for _, inches in views]
+    for figure, (limit, _) in zip(figures, views, strict=True):
+        ax = figure.add_axes((0, 0, 1, 1))
+        plot_confusion(names[result.truth], names[result.predicted], max_classes=limit, ax=ax)
+    return figures
+
+
+def calibration_figure(result: Evaluation) -> Figure:
+    figure = Figure((3.6, 3.3))
+    ax = figure.add_axes((0, 0, 1, 1))
+    plot_calibration(result.truth, result.predicted, result.confidence, ax=ax)
+    return figure
+
+
+def figure_format(path: str) -> str:
+    """The format that a file's name asks for."""
+    suffix = Path(path).suffix.lower().removeprefix(".") or "png"
+    if suffix not in _FORMATS:
+        raise InputError(f"Cannot draw {path}: its name must end in .png, .jpg, .svg or .pdf.")
+    return suffix
+
+
+def save_figure(figure: Figure, path: str) -> None:
+    with atomic_write(path) as file:
+        _render(figure, file, figure_format(path))
+
+
+def figure_url(figure: Figure) -> str:
+    """The figure as SVG in a data URL, whose text the browser sets in any script."""
+    file = io.BytesIO()
+    _render(figure, file, "svg")
+    return data_url("image/svg+xml", file.getvalue())
+
+
+def _render(figure: Figure, file: IO[bytes], file_format: str) -> None:
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        # A browser has its own fonts; in other formats the glyph is drawn as a box.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(file, format=file_format, dpi=130, bbox_inches="tight")
