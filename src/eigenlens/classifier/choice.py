@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenlens.classifier.recipes import RECIPES
+from eigenlens.classifier.recipes import RECIPES, available
 from eigenlens.core.matrix import StackedMatrix
 from eigenlens.core.parallel import map_chunks
 from eigenlens.heads.calibration import log_probabilities
@@ -64,7 +64,7 @@ def choose(
         better = [trial for trial in trials if _is_clearly_better(trial.losses, best.losses)]
         return min(better, key=lambda trial: trial.losses.mean(), default=best)
 
-    default, *others = RECIPES.items()
+    default, *others = ((name, available(recipe, features)) for name, recipe in RECIPES.items())
     best = improve(judge(default), others)
     for _ in range(_MAX_ADDITIONS):
         blends = [_add(best.weights, name, share) for name in features for share in _SHARES]

@@ -26,12 +26,13 @@ from eigenlens.core.inputs import expect_classes
 from eigenlens.core.matrix import StackedMatrix
 from eigenlens.core.parallel import map_chunks
 from eigenlens.core.state import Saveable, expect, expect_array
+from eigenlens.features.devices import check_device
 from eigenlens.features.networks import Network
-from eigenlens.heads import novelty
 from eigenlens.heads.calibration import fit_sharpness, log_probabilities
 from eigenlens.heads.folds import spread_sample
 from eigenlens.heads.kernel import fit_kernel
 from eigenlens.heads.kernel_ridge import DEFAULT_GAMMA, KernelRidgeClassifier
+from eigenlens.heads.novelty import fit_familiarity
 from eigenlens.heads.svm import LinearSVMClassifier, check_weight_count
 from eigenlens.images.source import ImageSource, as_source, check_bands
 
@@ -171,7 +172,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         An image that cannot be used gets an error in its row. ``X`` may be an iterator of paths,
         of any length: it is consumed as the results are, in constant memory.
         """
-        check_is_fitted(self)
+        self._prepare()
         notes = getattr(self, "training_notes_", None)
         assess = partial(self.predictor_.assess, training_digests=notes and notes.digests)
         return self._map(assess, X if isinstance(X, Iterator) else self._source(X))
@@ -237,6 +238,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
 
     def _template(self) -> Decider:
         """The unfitted compression and head."""
+        check_device(self.device)
         check_option("validate", self.validate, (False, True))
         compressor, head = self.compress, self.head
         if compressor is not None and not hasattr(compressor, "fit"):
@@ -273,15 +275,14 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         scores, labels = held_out[judged], data.labels[judged]
         sharpness = fit_sharpness(scores, labels) if len(judged) else 4.0
         if isinstance(decider.head, KernelRidgeClassifier):
-            reference, remoteness = None, decider.head.held_out_remoteness_
+            reference, familiarity = None, decider.head.familiarity_
         else:
             rows = spread_sample(data.labels, _REFERENCE_IMAGES)
             landmarks = decider.compress(features.take(rows))
             reference = fit_kernel(landmarks, DEFAULT_GAMMA)
             gram = reference.among(landmarks, self.n_jobs)
-            remoteness = novelty.held_out_remoteness(gram, data.groups[rows])
-        alarm_level = novelty.alarm_level(remoteness)
-        self.predictor_ = Predictor(extractor, decider, sharpness, reference, alarm_level)
+            familiarity = fit_familiarity(gram, data.groups[rows])
+        self.predictor_ = Predictor(extractor, decider, sharpness, reference, familiarity)
         self.validation_ = summarise(scores.argmax(axis=1), labels) if len(judged) else None
         order = np.argsort(data.positions)
         self.training_notes_ = TrainingNotes(
@@ -293,8 +294,13 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
             unreadable=data.unreadable,
         )
 
-    def _source(self, X: Any) -> ImageSource:
+    def _prepare(self) -> None:
         check_is_fitted(self)
+        for network in self.networks_:  # the device is ours to set, also after fitting or loading
+            network.device = check_device(self.device)
+
+    def _source(self, X: Any) -> ImageSource:
+        self._prepare()
         return as_source(X, min_side=self.predictor_.extractor.min_side, bands=self.bands)
 
     def _map(self, function: Any, images: ImageSource | Iterator[Any]) -> Iterator[Any]:

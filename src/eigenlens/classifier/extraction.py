@@ -14,6 +14,7 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.matrix import ArrayMatrix, StackedMatrix, concatenate, stack, total_variance
 from eigenlens.core.parallel import map_chunks, thread_count
 from eigenlens.core.state import Saveable, expect, expect_array
+from eigenlens.features.devices import batch_factor
 from eigenlens.features.engine import with_threads
 from eigenlens.features.networks import Network
 from eigenlens.images.pixels import PixelRule
@@ -39,19 +40,23 @@ class Extractor(Saveable):
     def resized(self, images: list[np.ndarray]) -> list[list[np.ndarray]]:
         """The images as each network sees them."""
         at_size: dict[Sizing, list[np.ndarray]] = {}
-        for sizing in self.sizings:
-            if sizing not in at_size:
-                at_size[sizing] = [resize(image, sizing.shape_for(image.shape)) for image in images]
+        for sizing in sorted(dict.fromkeys(self.sizings), key=Sizing.area, reverse=True):
+            # A copy that is already smaller, but still twice the size, is as good a start.
+            starts = [at_size[made] for made in at_size if made.area() >= 3.9 * sizing.area()]
+            at_size[sizing] = [
+                resize(min(copies, key=np.size), sizing.shape_for(copies[0].shape))
+                for copies in zip(images, *starts, strict=True)
+            ]
         return [at_size[sizing] for sizing in self.sizings]
 
-    def per_network(self, images: list[np.ndarray]) -> list[StackedMatrix]:
-        """Each network's features of images to which the rule has been applied."""
-        pairs = zip(self.networks, self.resized(images), strict=True)
-        return [network.extract(resized) for network, resized in pairs]
-
     def __call__(self, images: list[np.ndarray]) -> StackedMatrix:
-        """All the features, weighed."""
-        parts = [part for features in self.per_network(images) for part in features.parts]
+        """The features of images to which the rule has been applied."""
+        return self.of_resized(self.resized(images))
+
+    def of_resized(self, resized: list[list[np.ndarray]]) -> StackedMatrix:
+        """The same, from what `resized` returns."""
+        pairs = zip(self.networks, resized, strict=True)
+        parts = [part for network, images in pairs for part in network.extract(images).parts]
         return StackedMatrix(parts, self.factors) if self.factors else stack(parts)
 
     def read(self, source: ImageSource) -> list[np.ndarray]:
@@ -63,10 +68,11 @@ class Extractor(Saveable):
         return [np.zeros((16, 16, self.rule.n_channels), np.uint8)]
 
     def chunk_size(self, n_images: int, n_jobs: int | None) -> int:
-        """Images to take at once: enough to share the overhead, and few enough to share the work."""
-        n_pixels = max(math.prod(sizing.shape_for((1, 1))) for sizing in self.sizings)
+        """Images to take at once: enough to hide the overhead, few enough to share the work."""
+        n_pixels = max(sizing.area() for sizing in self.sizings)
         even = -(-n_images // (2 * thread_count(n_jobs)))
-        return max(1, min(_CHUNK_PIXELS // n_pixels, 256, even))
+        size = min(_CHUNK_PIXELS // n_pixels, 256) * min(8, batch_factor(self.networks[0].device))
+        return max(1, min(size, even))
 
     def check_state(self) -> None:
         expect(isinstance(self.rule, PixelRule), "the pixel rule is missing")
@@ -123,8 +129,9 @@ def extract_all(
 
 
 def _extract_chunk(extractor: Extractor, source: ImageSource) -> StackedMatrix:
-    images = extractor.read(source)
-    return stack([extractor(images), ArrayMatrix(fingerprints(images))])
+    resized = _read_resized(extractor, source)
+    smallest = min(resized, key=lambda images: images[0].size)
+    return stack([extractor.of_resized(resized), ArrayMatrix(fingerprints(smallest))])
 
 
 def by_network(extractor: Extractor, features: StackedMatrix) -> list[StackedMatrix]:

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from eigenlens.classifier.choice import choice_sample, choose
 from eigenlens.classifier.duplicates import join_copies
 from eigenlens.classifier.extraction import Extractor, by_network, extract_all, fit_networks
-from eigenlens.classifier.recipes import RECIPES, Recipe, network_for, sizings_for
+from eigenlens.classifier.recipes import RECIPES, Recipe, available, network_for, sizings_for
 from eigenlens.classifier.sizing import Sizing
 from eigenlens.classifier.training_set import TrainingSet
 from eigenlens.features.cascade import LEAST_SAMPLE, SAMPLE_PATCHES
@@ -64,8 +64,8 @@ def plan_recipe(
 
 
 def _recipe(name: str, weights: dict[str, float], sizings: dict[str, Sizing]) -> Recipe:
-    used = {ingredient: sizing for ingredient, sizing in sizings.items() if ingredient in weights}
-    return Recipe(name, {ingredient: weights[ingredient] for ingredient in used}, used)
+    weights = available(weights, sizings)
+    return Recipe(name, weights, {ingredient: sizings[ingredient] for ingredient in weights})
 
 
 def _choose(

@@ -12,7 +12,7 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.state import Saveable, expect
 from eigenlens.heads.calibration import log_probabilities
 from eigenlens.heads.kernel import Kernel
-from eigenlens.heads.novelty import remoteness
+from eigenlens.heads.novelty import Familiarity
 from eigenlens.images.source import ImageSource
 from eigenlens.images.survey import digest
 
@@ -27,7 +27,7 @@ class Predictor(Saveable):
     decider: Decider
     sharpness: float
     reference: Kernel | None  # training images to measure distances from; None for the head's own
-    alarm_level: float
+    familiarity: Familiarity
 
     def probabilities(self, source: ImageSource) -> np.ndarray:
         """(n, classes); an image that cannot be used raises."""
@@ -56,7 +56,7 @@ class Predictor(Saveable):
             errors=errors,
             proba=proba,
             remoteness=distances,
-            unfamiliar=distances > self.alarm_level,
+            unfamiliar=distances > 1,
             shapes=shapes,
             in_training=np.isin(digests, [] if training_digests is None else training_digests),
         )
@@ -69,13 +69,13 @@ class Predictor(Saveable):
             scores = head.scores_of_similarities(similarities)
         else:
             similarities, scores = self.reference(features), self.decider.scores(features)
-        return self._calibrated(scores), remoteness(similarities)
+        return self._calibrated(scores), self.familiarity.remoteness(similarities)
 
     def check_state(self) -> None:
         expect(isinstance(self.extractor, Extractor), "the networks are missing")
         expect(isinstance(self.decider, Decider), "the head is missing")
         expect(isinstance(self.sharpness, float) and 0 < self.sharpness < 1e30, "bad calibration")
-        expect(isinstance(self.alarm_level, float), "the alarm level is not a number")
+        expect(isinstance(self.familiarity, Familiarity), "the alarm level is missing")
         expect(isinstance(self.reference, Kernel | None), "the reference images are amiss")
 
     def check_parts_fit(self, n_classes: int) -> None:
@@ -84,7 +84,8 @@ class Predictor(Saveable):
         expect(len(features.parts) == len(features.factors), "the features' factors do not fit")
         compressed = self.decider.compress(features)
         expect(self.decider.scores(compressed).shape == (1, n_classes), "the head does not fit")
-        (self.reference or self.decider.head.kernel_)(compressed)
+        similarities = (self.reference or self.decider.head.kernel_)(compressed)
+        expect(similarities.shape[1:] == self.familiarity.spacings.shape, "the spacings do not fit")
 
     def _calibrated(self, scores: np.ndarray) -> np.ndarray:
         return np.exp(log_probabilities(scores, self.sharpness))

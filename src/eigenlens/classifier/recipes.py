@@ -1,6 +1,7 @@
 """The ingredients that the default classifier blends, and the named recipes made of them."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -21,11 +22,11 @@ INGREDIENTS = {
 RECIPES = {
     "texture": {"texture": 0.85, "color": 0.15},
     "oriented": {"upright": 0.6, "texture": 0.3, "color": 0.1},
-    "layout": {"layout": 1.0},
+    "layout": {"layout": 0.4, "fine-layout": 0.6},
     "object": {"texture": 0.55, "pyramid": 0.35, "color": 0.1},
     "color": {"color": 1.0},
 }
-_TEXTURE_SIDE, _LAYOUT_SIDE = 128, 40
+_TEXTURE_SIDE, _LAYOUT_SIDE, _FINE_LAYOUT_SIDE = 128, 40, 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +72,7 @@ def sizings_for(typical: tuple[int, int], wanted: tuple[int, int] | None) -> dic
     native = math.sqrt(height * width)
 
     def orderless(side: float) -> Sizing:
-        return Sizing(side=8 * round(min(max(side, 16), 2048) / 8))
+        return Sizing(side=8 * round(min(max(side, 24), 2048) / 8))
 
     def aligned(side: float) -> Sizing:
         # Blocks need some room, so very long images are squeezed.
@@ -84,43 +85,45 @@ def sizings_for(typical: tuple[int, int], wanted: tuple[int, int] | None) -> dic
         "texture": orderless(side),
         "upright": orderless(side),
         "color": orderless(min(side, 64)),
-        "layout": aligned(min(native, 96 if wanted else _LAYOUT_SIDE)),
+        "layout": aligned(min(native, _LAYOUT_SIDE)),
         "pyramid": aligned(min(side, 64)),
     }
     if not wanted and native >= 0.75 * side:
         sizings["detail"] = orderless(2 * side)
-    if not wanted and native >= 1.5 * _LAYOUT_SIDE:
-        sizings["fine-layout"] = aligned(min(native, 2 * _LAYOUT_SIDE))
+    if native >= 1.5 * _LAYOUT_SIDE:
+        sizings["fine-layout"] = aligned(min(native, _FINE_LAYOUT_SIDE))
     return sizings
+
+
+def available(weights: dict[str, float], ingredients: Collection[str]) -> dict[str, float]:
+    """``weights`` on those of the ingredients that the images are large enough for, in order."""
+    total = sum(weights.get(name, 0) for name in ingredients)
+    return {name: min(1.0, weights[name] / total) for name in ingredients if name in weights}
 
 
 def network_for(ingredient: str, sizing: Sizing, n_channels: int, **run_time: Any) -> Network:
     """The unfitted network of one ingredient."""
-    is_quaternion = n_channels in (3, 4)
-    kind = QPCANet if is_quaternion else PCANet
-    common = {"sqrt": True, "normalize": "block", **run_time}
-    if ingredient in ("layout", "fine-layout"):
-        block = max(4, round(math.sqrt(math.prod(sizing.shape_for((1, 1)))) / 5))
-        return PCANet(
-            color="gray",
-            n_filters=8,
-            patch_size=5,
-            block_size=min(block, 8),
-            block_overlap=0.5 if ingredient == "layout" else 0,
-            **common,
+    shortest = min(sizing.shape_for((1, 1)))
+    # A quaternion code holds four times as much as a real one, and costs eight times as much.
+    colorful = {"n_filters": 6, "patch_size": 3, "contrast": True}
+    kind: type[Network] = QPCANet
+    filters = colorful
+    if n_channels not in (3, 4):
+        kind, filters = (
+            PCANet,
+            {**colorful, "n_filters": 8, "patch_size": 3 if n_channels > 1 else 5},
         )
-    if ingredient == "pyramid":
-        block = min(sizing.shape_for((1, 1))) // 2
-        return kind(n_filters=6, block_size=block, block_overlap=0.5, contrast=True, **common)
-    common["pooling"] = "image"
-    if ingredient == "color":
-        return kind(n_filters=(), color_histogram=True, **common)
-    return kind(
-        n_filters=6 if is_quaternion else 8,
-        n_scales=1 if ingredient == "detail" else 3,
-        symmetric=ingredient != "upright",
-        max_pixels=2**14 if is_quaternion else 2**16,
-        contrast=True,
-        contrast_covariance=ingredient == "texture",
-        **common,
+    orderless = {**filters, "pooling": "image", "max_pixels": 2**15 if n_channels == 1 else 2**14}
+    aligned = {"color": "gray", "n_filters": 8, "patch_size": 5}
+    settings: dict[str, Any] = {
+        "texture": {**orderless, "n_scales": 3, "symmetric": True, "contrast_covariance": True},
+        "detail": {**orderless, "symmetric": True},
+        "upright": {**orderless, "n_scales": 3},
+        "color": {"n_filters": (), "pooling": "image", "color_histogram": True},
+        "layout": {**aligned, "block_size": 2 * round(shortest / 7.5), "block_overlap": 0.5},
+        "fine-layout": {**aligned, "block_size": 8, "block_overlap": 0},
+        "pyramid": {**filters, "block_size": shortest // 4 * 2, "block_overlap": 0.5},
+    }[ingredient]
+    return (PCANet if "color" in settings else kind)(
+        sqrt=True, normalize="block", **settings, **run_time
     )

@@ -93,9 +93,10 @@ class Assessment:
         Why the image in a row could not be used. Its ``proba`` and ``remoteness`` are NaN.
     proba : ndarray of shape (n, n_classes)
     remoteness : ndarray
-        From 0 to 1: how far each image is from the training images in feature space.
+        How far each image is from the training images in feature space. The scale is such that
+        96% of the training images are within 1 of the others.
     unfamiliar : ndarray of bool
-        Whether that is further than nearly all training images are from the others.
+        Whether that is above 1.
     shapes : ndarray of shape (n, 2)
         Each image's own height and width.
     in_training : ndarray of bool

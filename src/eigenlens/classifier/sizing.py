@@ -9,7 +9,7 @@ from eigenlens.core.state import Saveable, expect
 
 MAX_SIDE = 4096
 _STEP = 4  # sides stay whole through two halvings
-_LEAST = 12
+_LEAST = 20  # leaves 5 pixels at the third scale
 _MAX_STRETCH = 3  # squared, the longest aspect ratio that is kept
 
 
@@ -33,6 +33,10 @@ class Sizing(Saveable):
             for factor in (stretch, 1 / stretch)
         )
         return height, width
+
+    def area(self) -> int:
+        """About how many pixels that is."""
+        return math.prod(self.shape_for((1, 1)))
 
     def __str__(self) -> str:
         return "{}x{} px".format(*self.shape) if self.shape else f"about {self.side} px"

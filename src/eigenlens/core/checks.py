@@ -5,6 +5,8 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from eigenlens.core.errors import InputError
 
 
@@ -25,7 +27,7 @@ def check_positive(name: str, value: Any) -> float:
 
 def check_option(name: str, value: Any, options: Collection[Any]) -> None:
     """Refuse a ``value`` that is not one of ``options``."""
-    if not isinstance(value, str | bool | None) or value not in options:
+    if not isinstance(value, str | bool | np.bool_ | None) or value not in options:
         raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
 
 

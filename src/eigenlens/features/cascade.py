@@ -21,7 +21,7 @@ from eigenlens.features.settings import Settings
 SAMPLE_PATCHES = 2**21  # enough to learn a stage from
 LEAST_SAMPLE = 8  # images, however large
 _BATCH_BYTES = 2**20  # of maps, which then stay in cache between stages
-_CONTRAST_QUANTILE = 0.75
+_CONTRAST_QUANTILE = 0.7
 _CONTRAST_SAMPLE = 2**14
 
 
@@ -77,11 +77,11 @@ class Cascade(Saveable):
         return {True: stages, False: upright}
 
 
-def batches(images: list[np.ndarray], bytes_a_pixel: int) -> Iterator[list[np.ndarray]]:
-    """Runs of consecutive (H, W, C) or (C, H, W) images of one shape, small enough for the cache."""
+def batches(images: list[np.ndarray], bytes_a_pixel: float) -> Iterator[list[np.ndarray]]:
+    """Runs of (H, W, C) or (C, H, W) images of one shape, small enough for the cache."""
     for shape, group in groupby(images, key=np.shape):
         run, n_pixels = list(group), math.prod(sorted(shape)[1:])
-        for span in spans(len(run), max(1, _BATCH_BYTES // (n_pixels * bytes_a_pixel))):
+        for span in spans(len(run), max(1, int(_BATCH_BYTES / (n_pixels * bytes_a_pixel)))):
             yield run[span.start : span.stop]
 
 

@@ -18,6 +18,7 @@ from eigenlens.core.jit import kernel
 from eigenlens.core.matrix import FeatureMatrix, StoredMatrix, dense
 from eigenlens.core.parallel import map_chunks, spans
 from eigenlens.core.state import expect, expect_array
+from eigenlens.features.devices import pytorch
 from eigenlens.features.pooling import Pair, cell_histograms, list_cells
 from eigenlens.features.settings import MAX_BLOCK_PIXELS, MAX_FEATURES, MAX_HASHED_FILTERS
 from eigenlens.features.simd import LANES, element, load, multiply_add, splat, store
@@ -30,7 +31,7 @@ _TILE = 4 * LANES
 
 @dataclass(eq=False)
 class CodeMatrix(StoredMatrix):
-    """The histograms of ``codes`` (n, planes, H, W), each row times its entry in ``row_factors``."""
+    """The histograms of ``codes`` (n, planes, H, W), each row times its own factor."""
 
     state_tag: ClassVar[str] = "code_matrix"
 
@@ -42,10 +43,11 @@ class CodeMatrix(StoredMatrix):
     pyramid: bool
     sqrt: bool
     n_jobs: int | None = -1
+    device: str = "cpu"
 
     @property
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
-        return len(self.codes), len(self._cells) * self.n_bins
+        return len(self.codes), len(self.cells) * self.n_bins
 
     def arrays(self) -> list[Any]:
         return [self.codes, self.row_factors]
@@ -55,7 +57,7 @@ class CodeMatrix(StoredMatrix):
 
     def to_array(self) -> Any:
         # Counting first lets each thread write straight into the result.
-        chunks = spans(len(self), max(1, 4 * _SLAB_ENTRIES // self._entries(self._cells)))
+        chunks = spans(len(self), max(1, 4 * _SLAB_ENTRIES // self._entries(self.cells)))
         counts = np.concatenate([[0], *self._map(self._count_entries, chunks)])
         index_type = np.int32 if counts.sum() < 2**31 else np.int64
         indptr = np.cumsum(counts, dtype=index_type)
@@ -63,7 +65,7 @@ class CodeMatrix(StoredMatrix):
 
         def fill(rows: range) -> None:
             own = slice(indptr[rows.start], indptr[rows.stop])
-            self._expand(rows, self._cells, columns[own], values[own])
+            self._expand(rows, self.cells, columns[own], values[own])
             for row in rows if (self.row_factors != 1).any() else ():
                 values[indptr[row] : indptr[row + 1]] *= self.row_factors[row]
 
@@ -74,6 +76,8 @@ class CodeMatrix(StoredMatrix):
         if len(weights) != self.shape[1]:
             raise InputError(f"There are {self.shape[1]} features, but weights for {len(weights)}.")
         weights = np.ascontiguousarray(weights, np.float32)
+        if self.device != "cpu":
+            return pytorch().dot(self, weights)
         return self._sum_over_slabs(lambda slab, columns: slab @ weights[columns], 1)
 
     def transpose_dot(self, weights: np.ndarray) -> np.ndarray:
@@ -85,7 +89,7 @@ class CodeMatrix(StoredMatrix):
                 slab = self._slab(rows, cells)
                 result[self._columns(cells)] += slab.T @ weights[rows.start : rows.stop]
 
-        list(self._map(fill, self._slabs(range(len(self._cells)), min(len(self), _GRAM_ROWS))))
+        list(self._map(fill, self._slabs(range(len(self.cells)), min(len(self), _GRAM_ROWS))))
         return result
 
     def squared_norms(self) -> np.ndarray:
@@ -99,7 +103,7 @@ class CodeMatrix(StoredMatrix):
         right = self if other is None else other
         if not isinstance(right, CodeMatrix) or right._layout != self._layout:
             return self.dot(dense(right.to_array()).T)
-        return self._gram(right)
+        return self._gram(right) if self.device == "cpu" else pytorch().gram(self, right)
 
     def check_state(self) -> None:
         expect_array("the codes", self.codes, (None,) * 4, "u")
@@ -120,7 +124,8 @@ class CodeMatrix(StoredMatrix):
         return self.codes.shape[1:], self.block, self.stride, self.pyramid, self.n_bins
 
     @property
-    def _cells(self) -> np.ndarray:
+    def cells(self) -> np.ndarray:
+        """One row for each histogram, as `pooling` describes them."""
         return list_cells(*self._layout[:-1])
 
     def _map(self, function: Callable[[Any], Any], chunks: list[Any]) -> Iterator[Any]:
@@ -149,14 +154,14 @@ class CodeMatrix(StoredMatrix):
         return starts
 
     def _count_entries(self, rows: range) -> np.ndarray:
-        starts = self._expand(rows, self._cells, np.empty(0, np.int32), np.empty(0, np.float32))
-        return np.diff(starts[:: len(self._cells)])
+        starts = self._expand(rows, self.cells, np.empty(0, np.int32), np.empty(0, np.float32))
+        return np.diff(starts[:: len(self.cells)])
 
     def _entries_of(self, rows: range, cells: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Values and columns, before the row factors, and where each cell starts in them."""
         size = len(rows) * self._entries(cells)
         columns, values = np.empty(size, np.int32), np.empty(size, np.float32)
-        starts = self._expand(rows, self._cells[cells.start : cells.stop], columns, values)
+        starts = self._expand(rows, self.cells[cells.start : cells.stop], columns, values)
         return values[: starts[-1]], columns[: starts[-1]], starts
 
     def _slab(self, rows: range, cells: range) -> Any:
@@ -166,7 +171,7 @@ class CodeMatrix(StoredMatrix):
 
     def _sum_over_slabs(self, function: Callable[[Any, slice], Any], degree: int) -> np.ndarray:
         def total(rows: range) -> np.ndarray:
-            slabs = self._slabs(range(len(self._cells)), len(rows))
+            slabs = self._slabs(range(len(self.cells)), len(rows))
             terms = (function(self._slab(rows, cells), self._columns(cells)) for cells in slabs)
             return sum(terms, np.zeros((len(rows), 1)))
 
@@ -175,7 +180,7 @@ class CodeMatrix(StoredMatrix):
         return (totals * self.row_factors[:, None] ** degree).astype(np.float32)
 
     def _gram(self, right: "CodeMatrix") -> np.ndarray:
-        shares = spans(len(self._cells), -(-len(self._cells) // _GRAM_SHARES))
+        shares = spans(len(self.cells), -(-len(self.cells) // _GRAM_SHARES))
         tasks = [
             (rows, others, cells)
             for rows in spans(len(self), _GRAM_ROWS)

@@ -6,11 +6,15 @@ the cells around it. Its features are their means and the logarithm of their cov
 (a region covariance descriptor). None of the measures changes under a flip or a quarter turn.
 """
 
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 
-from eigenlens.core.jit import kernel
+from eigenlens.core.jit import inlined, kernel
+from eigenlens.features.simd import LANES, element, load, splat, square_root, store, where_above
 
-_N_OCTAVES = 3
+_N_OCTAVES, _CELL = 3, 4
 _BRIGHTNESS_UNIT, _CHROMA_UNIT = 40, 10  # levels that count as much as a factor of e in contrast
 _VARIANCE_FLOOR = 1e-3
 
@@ -53,14 +57,12 @@ def contrast_covariance(projected: np.ndarray) -> np.ndarray:
 
 def _measure_cells(projected: np.ndarray) -> np.ndarray:
     """(n, measures, H // 4, W // 4)."""
-    n_axes, measures = min(projected.shape[1], 3), []
+    n, n_axes, height, width = projected.shape
+    measures = []
     for octave in range(_N_OCTAVES):
-        n, _, height, width = projected.shape
-        local = np.empty((n, n_axes + 5, height, width), np.float32)
-        _measure_pixels(projected, local)
-        for _ in range(_N_OCTAVES - 1 - octave):
-            local = halve(local)
-        measures.append(np.log1p(local[:, :-3]))
+        local = np.empty((n, min(n_axes, 3) + 5, height // _CELL, width // _CELL), np.float32)
+        _measure_octave(projected, _CELL >> octave, local)
+        measures.append(np.log(1 + local[:, :-3]))
         if octave < _N_OCTAVES - 1:  # a single gradient always agrees with itself
             energy, cosine, sine = local[:, -3:-2], local[:, -2:-1], local[:, -1:]
             measures.append(2 * np.sqrt(cosine * cosine + sine * sine) / (energy + 4))
@@ -70,44 +72,61 @@ def _measure_cells(projected: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _measure_pixels(projected: np.ndarray, out: np.ndarray) -> None:
-    """Each axis's gradient length; then, of brightness, peaks, pits and the structure tensor."""
-    height, width = projected.shape[2:]
-    n_axes, zero = out.shape[1] - 5, np.float32(0)
-    down, across = np.empty(width, np.float32), np.empty(width, np.float32)
-    row = np.empty(width + 2, np.float32)
-    for image in range(len(out)):
-        for axis in range(n_axes):
-            plane = projected[image, axis]
-            for y in range(height):
-                above, below = plane[max(y - 1, 0)], plane[min(y + 1, height - 1)]
-                for x in range(width):
-                    row[x + 1] = plane[y, x]
-                row[0], row[width + 1] = row[1], row[width]
-                for x in range(width):
-                    down[x], across[x] = below[x] - above[x], row[x + 2] - row[x]
-                for x in range(width):
-                    out[image, axis, y, x] = np.sqrt(down[x] * down[x] + across[x] * across[x])
-                if axis:
-                    continue
-                for x in range(width):
-                    peak = (
-                        np.float32(4) * row[x + 1] - (row[x] + row[x + 2]) - (above[x] + below[x])
-                    )
-                    out[image, n_axes, y, x] = max(peak, zero)
-                    out[image, n_axes + 1, y, x] = max(-peak, zero)
-                for x in range(width):
-                    out[image, n_axes + 2, y, x] = across[x] * across[x] + down[x] * down[x]
-                    out[image, n_axes + 3, y, x] = across[x] * across[x] - down[x] * down[x]
-                    out[image, n_axes + 4, y, x] = np.float32(2) * across[x] * down[x]
+def _measure_octave(projected: np.ndarray, cell: int, out: np.ndarray) -> None:
+    """Cell means of each axis's gradient length, and of brightness's peaks, pits and structure."""
+    n, n_channels, height, width = projected.shape
+    _, n_measures, n_rows, n_columns = out.shape
+    n_axes, zero, stride = n_measures - 5, splat(0), width + 2 * LANES
+    rows, sums = np.zeros((3, stride), np.float32), np.zeros((n_measures, stride), np.float32)
+    for image in range(n):
+        for y in range(n_rows * cell):
+            for axis in range(n_axes):
+                for row in range(3):  # with the edges repeated
+                    source = min(max(y + row - 1, 0), height - 1)
+                    at = ((image * n_channels + axis) * height + source) * width
+                    for x in range(width):
+                        rows[row, x + 1] = element(projected, at + x)
+                rows[1, 0], rows[1, width + 1] = rows[1, 1], rows[1, width]
+                for x in range(0, width, LANES):
+                    above, below = load(rows, x + 1), load(rows, 2 * stride + x + 1)
+                    left, right = load(rows, stride + x), load(rows, stride + x + 2)
+                    down, across = below - above, right - left
+                    energy = down * down + across * across
+                    _add_to(sums, axis * stride + x, square_root(energy))
+                    if axis == 0:
+                        peak = splat(4) * load(rows, stride + x + 1)
+                        peak = peak - (left + right) - (above + below)
+                        at = n_axes * stride + x
+                        _add_to(sums, at, where_above(peak, zero, peak))
+                        _add_to(sums, at + stride, where_above(zero, peak, zero - peak))
+                        _add_to(sums, at + 2 * stride, energy)
+                        _add_to(sums, at + 3 * stride, across * across - down * down)
+                        _add_to(sums, at + 4 * stride, splat(2) * across * down)
+            if y % cell == cell - 1:
+                share = np.float32(1 / cell**2)
+                for measure in range(n_measures):
+                    for column in range(n_columns):
+                        total, at = np.float32(0), measure * stride + column * cell
+                        for x in range(at, at + cell):
+                            total += element(sums, x)
+                        out[image, measure, y // cell, column] = share * total
+                    for x in range(stride):
+                        sums[measure, x] = 0
+
+
+@inlined
+def _add_to(sums: np.ndarray, at: int, vector: Any) -> None:
+    store(sums, at, load(sums, at) + vector)
 
 
 def _box_mean(cells: np.ndarray) -> np.ndarray:
-    """Means of 3x3 cells, with the edge repeated."""
-    down, across = (_neighbours(length) for length in cells.shape[2:])
-    return down @ cells @ across.T
+    """Means of 3x3 cells, with the edges repeated."""
+    height, width = cells.shape[2:]
+    across = (cells.reshape(-1, width) @ _neighbours(width)).reshape(cells.shape)
+    return _neighbours(height) @ across
 
 
+@lru_cache(maxsize=64)
 def _neighbours(length: int) -> np.ndarray:
     band = np.eye(length, k=-1) + np.eye(length) + np.eye(length, k=1)
     band[0, 0] += 1

@@ -48,23 +48,29 @@ class Stage(NamedTuple):
     n_parts: int  # of a response: 4 or 1
 
 
-def prepare_stage(bank: np.ndarray, is_quaternion: bool) -> Stage:
-    """Lay out a (L, k1, k2, channels) bank in all 8 views, of which the first is upright."""
+def off_centre_taps(bank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A bank's mean-removed weights (L, taps, channels), and the taps' places (8 views, taps, 2).
+
+    The weights sum to 0, so a patch may have its centre pixel subtracted. That saves the centre
+    tap, and makes the response to a flat patch exactly 0.
+    """
     n_filters, k1, k2, _ = bank.shape
     taps = np.indices((k1, k2)).reshape(2, -1).T - [(k1 - 1) // 2, (k2 - 1) // 2]
-    weights = bank.reshape(n_filters, k1 * k2, -1)
-    weights = weights - weights.mean(axis=1, keepdims=True)
+    weights, off_centre = bank.reshape(n_filters, k1 * k2, -1), taps.any(axis=1)
+    return (weights - weights.mean(axis=1, keepdims=True))[:, off_centre], taps[off_centre] @ _VIEWS
+
+
+def prepare_stage(bank: np.ndarray, is_quaternion: bool) -> Stage:
+    """Lay out a (L, k1, k2, channels) bank in all 8 views, of which the first is upright."""
+    n_filters, (weights, taps) = len(bank), off_centre_taps(bank)
     if is_quaternion:
         mixed = quaternion.conjugate(weights) @ _HADAMARD / 4
         weights = np.concatenate([mixed, 2 * weights[..., [0, 3, 1, 2]]], axis=-1)
-    # Taps sum to 0, so the kernel may subtract the centre pixel from a patch. That saves a tap,
-    # and makes the response to a flat patch exactly 0.
-    off_centre = taps.any(axis=1)
-    weights = np.pad(weights[:, off_centre], ((0, -n_filters % _GROUP), (0, 0), (0, 0)))
+    weights = np.pad(weights, ((0, -n_filters % _GROUP), (0, 0), (0, 0)))
     weights = weights.reshape(-1, _GROUP, *weights.shape[1:]).transpose(0, 3, 2, 1)
     return Stage(
         np.ascontiguousarray(weights, np.float32),
-        np.ascontiguousarray(taps[off_centre] @ _VIEWS, np.int64),
+        np.ascontiguousarray(taps, np.int64),
         n_filters,
         4 if is_quaternion else 1,
     )

@@ -12,6 +12,7 @@ from eigenlens.features.cascade import Cascade, batches, learn_cascade
 from eigenlens.features.code_matrix import CodeMatrix
 from eigenlens.features.color import ColorSpace, learn_color_space
 from eigenlens.features.contrast import contrast_covariance, halve
+from eigenlens.features.devices import batch_factor, pytorch
 from eigenlens.features.pooling import image_histograms
 from eigenlens.features.settings import Settings
 
@@ -67,7 +68,7 @@ def extract(images: list[np.ndarray], settings: Settings, learned: Learned) -> S
     """
     chunks = (
         stack(_extract_batch(as_planes(batch), settings, learned))
-        for batch in batches(images, 4 * max(settings.n_planes, 4))
+        for batch in batches(images, 4 * max(settings.n_planes, 4) / batch_factor(settings.device))
     )
     return concatenate(chunks, len(images))
 
@@ -107,14 +108,15 @@ def _extract_batch(planes: np.ndarray, settings: Settings, learned: Learned) -> 
 def _pool_image(cascade: Cascade, planes: np.ndarray, settings: Settings) -> list[Any]:
     n, _, height, width = planes.shape
     n_bins, n_views = 2 ** len(cascade.banks[-1]), 8 if settings.symmetric else 1
-    row_step = 1
-    while n_views * height * width > row_step * (settings.max_pixels or math.inf):
-        row_step *= 2
-    codes = cascade.codes(planes, settings.symmetric, min(row_step, height))
-    codes = codes.reshape(*codes.shape[:4], -1)
-    counts = image_histograms(codes, n_bins)
+    n_codes = n_views * height * width
+    row_step = min(height, -(-n_codes // (settings.max_pixels or n_codes)))
+    if settings.device == "cpu":
+        codes = cascade.codes(planes, settings.symmetric, row_step)
+        counts = image_histograms(codes.reshape(*codes.shape[:4], -1), n_bins)
+    else:
+        counts = pytorch().image_counts(cascade, planes, n_views, row_step, settings.device)
     if settings.normalize == "block":
-        counts *= n_bins / codes.shape[-1]
+        counts *= n_bins / (n_views * (height // row_step) * width)
     if settings.sqrt:
         np.sqrt(counts, out=counts)
     return [ArrayMatrix(counts[:, :, kind].reshape(n, -1)) for kind in range(counts.shape[2])]
@@ -124,8 +126,12 @@ def _pool_blocks(cascade: Cascade, planes: np.ndarray, settings: Settings) -> li
     n, _, height, width = planes.shape
     n_bins, is_pyramid = 2 ** len(cascade.banks[-1]), settings.pooling == "pyramid"
     factor = n_bins / math.prod(settings.block) if settings.normalize == "block" else 1
-    parts = []
-    for codes in np.moveaxis(cascade.codes(planes), 2, 0):
+    parts: list[StoredMatrix] = []
+    if settings.device == "cpu":
+        kinds = cascade.codes(planes)
+    else:
+        kinds = pytorch().block_codes(cascade, planes, settings.device)
+    for codes in np.moveaxis(kinds, 2, 0):
         part = CodeMatrix(
             codes=np.ascontiguousarray(codes).reshape(n, -1, height, width),
             row_factors=np.full(n, math.sqrt(factor) if settings.sqrt else factor, np.float32),
@@ -135,10 +141,13 @@ def _pool_blocks(cascade: Cascade, planes: np.ndarray, settings: Settings) -> li
             pyramid=is_pyramid,
             sqrt=settings.sqrt,
             n_jobs=1,
+            device=settings.device,
         )
         if is_pyramid:
             part.row_factors /= np.sqrt(part.squared_norms())
-        parts.append(part)
+        # Large blocks and few bins: the histograms take less room than the codes.
+        is_small = 4 * part.shape[1] <= part.codes[0].nbytes
+        parts.append(ArrayMatrix(part.to_array().toarray()) if is_small else part)
     return parts
 
 

@@ -16,6 +16,7 @@ from eigenlens.core.parallel import map_chunks, thread_count
 from eigenlens.core.state import Saveable, expect
 from eigenlens.features import engine
 from eigenlens.features.cascade import LEAST_SAMPLE, SAMPLE_PATCHES
+from eigenlens.features.devices import batch_factor
 from eigenlens.features.settings import Settings, read_settings
 from eigenlens.images.pixels import PixelRule
 from eigenlens.images.source import ImageSource, as_source
@@ -104,8 +105,8 @@ class Network(TransformerMixin, BaseEstimator, Saveable):
         """
         check_is_fitted(self)
         source = as_source(X)
-        n_pixels = source.read(0)[..., 0].size
-        size = min(_CHUNK_PIXELS // n_pixels, len(source) // (4 * thread_count(self.n_jobs)))
+        size = _CHUNK_PIXELS * batch_factor(self.settings().device) // source.read(0)[..., 0].size
+        size = min(size, len(source) // (4 * thread_count(self.n_jobs)))
         chunks = map_chunks(
             partial(_read_and_extract, self),
             source.chunks(max(1, size)),
@@ -116,6 +117,11 @@ class Network(TransformerMixin, BaseEstimator, Saveable):
         )
         features = engine.with_threads(concatenate(chunks, len(source)), self.n_jobs)
         return sparse.csr_matrix((features if features.parts[1:] else features.parts[0]).to_array())
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """`fit`, then `transform`."""
+        source = as_source(X)  # an iterator of paths can be read only once
+        return self.fit(source).transform(source)
 
     def feature_maps(self, image: Any) -> list[np.ndarray]:
         """One image's responses at the finest scale.

@@ -80,10 +80,7 @@ def cell_histograms(
             at = ((image * n_planes + cells[cell, 0]) * height + cells[cell, 1]) * width
             at += cells[cell, 2]
             n_down, n_across = cells[cell, 3], cells[cell, 4]
-            if n_down * n_across == 1 and len(values) == 0:
-                for pixel in range(len(offsets)):  # marking bins is quicker than counting
-                    counts[element(codes, at + element(offsets, pixel))] = 1
-            elif n_down * n_across == 1:
+            if n_down * n_across == 1:
                 _count_block(codes, at, offsets, counts)
             else:
                 for member in range(n_down * n_across):
@@ -109,7 +106,11 @@ def cell_histograms(
 
 @inlined
 def _count_block(codes: np.ndarray, at: int, offsets: np.ndarray, counts: np.ndarray) -> None:
-    for pixel in range(len(offsets)):
+    n_pixels = len(offsets)
+    for pixel in range(0, n_pixels - 3, 4):
+        for step in range(4):  # unrolled, which a loop of unknown length is not
+            counts[element(codes, at + element(offsets, pixel + step))] += 1
+    for pixel in range(n_pixels - n_pixels % 4, n_pixels):
         counts[element(codes, at + element(offsets, pixel))] += 1
 
 

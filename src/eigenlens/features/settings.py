@@ -9,6 +9,7 @@ import numpy as np
 
 from eigenlens.core.checks import check_integer, check_option, check_pair
 from eigenlens.core.errors import InputError
+from eigenlens.features.devices import check_device
 from eigenlens.features.pooling import PYRAMID_SIDES, block_corners
 
 MAX_HASHED_FILTERS = 12
@@ -38,6 +39,7 @@ class Settings:
     contrast: bool
     color_histogram: bool
     contrast_covariance: bool
+    device: str
 
     @property
     def is_quaternion(self) -> bool:
@@ -165,7 +167,8 @@ def read_settings(parameters: dict[str, Any], color: str) -> Settings:
         normalize=parameters["normalize"],
         n_scales=check_integer("n_scales", parameters["n_scales"], 1, 12),
         max_pixels=None if max_pixels is None else check_integer("max_pixels", max_pixels),
-        **{name: parameters[name] for name in _SWITCHES},
+        device=check_device(parameters["device"]),
+        **{name: bool(parameters[name]) for name in _SWITCHES},
     )
 
 

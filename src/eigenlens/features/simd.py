@@ -121,6 +121,12 @@ def magnitude(typing_context: Any, vector: Any) -> Any:
 
 
 @_operation
+def square_root(typing_context: Any, vector: Any) -> Any:
+    """``sqrt(vector)``."""
+    return _vector(_vector), _call_llvm("sqrt")
+
+
+@_operation
 def where_above(typing_context: Any, vector: Any, threshold: Any, value: Any) -> Any:
     """``value`` in the lanes where ``vector > threshold``, and 0 in the others."""
 
@@ -179,3 +185,4 @@ def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
 
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")

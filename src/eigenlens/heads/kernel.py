@@ -16,6 +16,8 @@ from eigenlens.core.parallel import map_chunks, spans
 from eigenlens.core.state import Saveable, expect, expect_array
 
 _ROWS_AT_ONCE = 256
+# Sparse histograms of small blocks are all about equally far apart, and want a nearly linear kernel.
+_SPARSE_WIDENING = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +72,7 @@ class Kernel(Saveable):
 
     def __call__(self, X: FeatureMatrix, n_landmarks: int | None = None) -> np.ndarray:
         """The (len(X), landmarks) similarities."""
-        parts = split(X)[0] if self.terms[1:] else [X]
-        pairs = zip(self.terms, parts, strict=True)
+        pairs = zip(self.terms, split(X)[0], strict=True)
         first, *others = ((term, part) for term, part in pairs if term.weight)
         total = first[0](first[1], n_landmarks)
         for term, part in others:
@@ -108,6 +109,7 @@ def fit_kernel(landmarks: FeatureMatrix, gamma: float) -> Kernel:
     variances[variances < 1e-25] = 0
     weights = variances * np.square(factors) if variances.any() else np.ones(len(parts))
     widths = 2 * np.where(variances, variances, 1) / gamma
+    widths[[centre is None for centre in centres]] *= _SPARSE_WIDENING
     return Kernel(
         [
             Term(part, centre, part.squared_norms(), float(width), float(weight / weights.sum()))

@@ -13,7 +13,7 @@ from eigenlens.core.state import expect, expect_array
 from eigenlens.heads.base import Head
 from eigenlens.heads.folds import can_be_validated, held_out_folds, spread_sample
 from eigenlens.heads.kernel import Kernel, fit_kernel
-from eigenlens.heads.novelty import held_out_remoteness
+from eigenlens.heads.novelty import fit_familiarity
 from eigenlens.heads.ridge import ALPHAS, Nystroem, RidgeFit, best_fit, fit_exact
 
 DEFAULT_GAMMA = 1.5
@@ -95,7 +95,7 @@ class KernelRidgeClassifier(Head):
         landmarks = X if len(rows) == len(X) else X.take(rows)
         self.kernel_ = fit_kernel(landmarks, check_positive("gamma", self.gamma))
         gram = self.kernel_.among(landmarks, self.n_jobs)
-        self.held_out_remoteness_ = held_out_remoteness(gram, groups[rows])
+        self.familiarity_ = fit_familiarity(gram, groups[rows])
         priors = np.bincount(labels) / len(labels)
         targets = (labels[:, None] == np.arange(len(priors))) - priors
         if len(rows) == len(X):

@@ -22,6 +22,7 @@ KINDS = {
     "validation": "classifier.results:Validation",
     "linear_svm": "heads.svm:LinearSVMClassifier",
     "kernel_ridge": "heads.kernel_ridge:KernelRidgeClassifier",
+    "familiarity": "heads.novelty:Familiarity",
     "kernel": "heads.kernel:Kernel",
     "kernel_term": "heads.kernel:Term",
     "pixel_rule": "images.pixels:PixelRule",
