@@ -8,7 +8,7 @@ from eigenlens.classifier.recipes import RECIPES, available
 from eigenlens.core.matrix import StackedMatrix
 from eigenlens.core.parallel import map_chunks
 from eigenlens.heads.calibration import log_probabilities
-from eigenlens.heads.folds import can_be_validated, spread_sample
+from eigenlens.heads.folds import balanced_blocks, can_be_validated, spread_sample
 from eigenlens.heads.kernel import fit_kernel
 from eigenlens.heads.kernel_ridge import DEFAULT_GAMMA
 from eigenlens.heads.ridge import fit_exact
@@ -47,6 +47,7 @@ def choose(
         return "texture", RECIPES["texture"]
     targets = np.eye(labels.max() + 1)[labels]
     targets -= targets.mean(axis=0)
+    blocks = balanced_blocks(labels, groups)
 
     def gram_of(names: list[str]) -> np.ndarray:
         return fit_kernel(features[names[0]], DEFAULT_GAMMA).among(features[names[0]], 1)
@@ -56,7 +57,7 @@ def choose(
 
     def judge(candidate: tuple[str, Weights]) -> _Trial:
         gram = np.sum([weight * grams[name] for name, weight in candidate[1].items()], axis=0)
-        scores = fit_exact(gram, targets, groups, _ALPHA).held_out
+        scores = fit_exact(gram, targets, blocks, _ALPHA).held_out
         return _Trial(*candidate, _losses(scores[judged], labels[judged]))
 
     def improve(best: _Trial, candidates: list[tuple[str, Weights]]) -> _Trial:

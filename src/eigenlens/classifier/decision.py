@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.utils import get_tags
+from sklearn.utils import check_array, get_tags
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.matrix import ArrayMatrix, FeatureMatrix, dense
@@ -16,6 +16,8 @@ from eigenlens.heads.folds import held_out_folds, spread_sample
 
 MAX_FOREIGN_BYTES = 2**33  # of the array that an estimator of another library is handed
 _COMPRESSION_SAMPLE = 4096
+_NARROW = 2**16
+_FLOATS = [np.float64, np.float32]
 _ENOUGH_REFITTED = 800  # held-out samples; fewer than usual, since each fold costs a whole fit
 
 
@@ -33,23 +35,16 @@ class Decider(Saveable):
         if self.compressor is None:
             return features
         compressed = self.compressor.transform(_input_for(self.compressor, features))
-        is_sparse = sparse.issparse(compressed)
-        return ArrayMatrix(sparse.csr_array(compressed) if is_sparse else np.asarray(compressed))
+        return ArrayMatrix(check_array(compressed, accept_sparse="csr", dtype=_FLOATS))
 
     def scores(self, compressed: FeatureMatrix) -> np.ndarray:
         """(n, classes), highest for the class that the head predicts."""
         if isinstance(self.head, Head):
             return self.head.class_scores(compressed)
         X = _input_for(self.head, compressed)
-        if hasattr(self.head, "decision_function"):
-            scores = self.head.decision_function(X)
-            if scores.ndim == 1:
-                return np.column_stack([-scores, scores])
-            if getattr(self.head, "decision_function_shape", None) != "ovo":
-                return scores
-        if hasattr(self.head, "predict_proba"):
+        if isinstance(self.head, Saveable):
             return self.head.predict_proba(X)
-        return (self.head.predict(X)[:, None] == self.head.classes_).astype(float)
+        return _foreign_scores(self.head, X)
 
     def check_state(self) -> None:
         expect(hasattr(self.head, "predict"), "the head is no classifier")
@@ -68,7 +63,7 @@ def fit_decider(
     groups: np.ndarray,
     validate: bool,
 ) -> tuple[Decider, np.ndarray]:
-    """Fit copies of the template's estimators; also return held-out scores, NaN where there are none."""
+    """Fit copies of the template's estimators; also return held-out scores, or NaN, for each row."""
     # Compression sees the labels, so the head's own validation would be too kind after it.
     validates_itself = isinstance(template.head, Head) and template.compressor is None
     decider = _fit(template, features, labels, groups, validate and validates_itself)
@@ -111,12 +106,34 @@ def _fit(
     return decider
 
 
+def _foreign_scores(head: Any, X: Any) -> np.ndarray:
+    """Its own scores where they are one a class, reordered wherever its predictions differ."""
+    predicted, n_classes = head.predict(X), len(head.classes_)
+    scores = np.zeros((len(predicted), n_classes))
+    for method in ("predict_proba", "decision_function"):
+        found = getattr(head, method)(X) if hasattr(head, method) else np.empty(0)
+        if found.shape == (len(predicted),) and n_classes == 2:
+            found = np.column_stack([-found, found])
+        if found.shape == scores.shape and np.isfinite(found).all():
+            scores = found.astype(np.float64)
+            break
+    rows, best = np.arange(len(scores)), scores.argmax(axis=1)
+    highest, lead = scores[rows, best], 1e-3 * (np.ptp(scores, axis=1) + 1e-3)
+    scores[rows, best] = scores[rows, predicted]
+    scores[rows, predicted] = highest + lead
+    return scores
+
+
 def _input_for(estimator: Any, features: FeatureMatrix) -> Any:
     """Our estimators take the feature matrix; others an array, sparse if they can."""
     if isinstance(estimator, Saveable):
         return features
     first = features.take(np.arange(min(8, len(features)))).to_array()
-    stays_sparse = sparse.issparse(first) and get_tags(estimator).input_tags.sparse
+    tags = get_tags(estimator)
+    # Some transformers that take sparse input do less with it. Their width decides, so that
+    # fitting and predicting get the same form.
+    is_narrow = tags.transformer_tags and not tags.classifier_tags and features.shape[1] <= _NARROW
+    stays_sparse = sparse.issparse(first) and tags.input_tags.sparse and not is_narrow
     row_bytes = 8 * first.nnz / first.shape[0] if stays_sparse else 4 * features.shape[1]
     if row_bytes * len(features) > MAX_FOREIGN_BYTES:
         raise InputError(

@@ -39,7 +39,7 @@ from eigenlens.images.source import ImageSource, as_source, check_bands
 HEADS = ("ridge", "svm", "tree", "forest")
 _LEAST_READ_SIDE = 256
 _WEIGHING_SAMPLE = 1024
-_REFERENCE_IMAGES = 256
+_FEWEST_REFERENCES, _MOST_REFERENCES = 64, 256
 
 
 class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
@@ -274,11 +274,13 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         judged = np.flatnonzero(~np.isnan(held_out[:, 0]) & data.is_first_copy)
         scores, labels = held_out[judged], data.labels[judged]
         sharpness = fit_sharpness(scores, labels) if len(judged) else 4.0
-        if isinstance(decider.head, KernelRidgeClassifier):
+        if isinstance(decider.head, KernelRidgeClassifier) and decider.compressor is None:
             reference, familiarity = None, decider.head.familiarity_
         else:
-            rows = spread_sample(data.labels, _REFERENCE_IMAGES)
-            landmarks = decider.compress(features.take(rows))
+            # Compression drops just what makes an image strange, so these are kept whole.
+            size = np.clip(len(features) // 16, _FEWEST_REFERENCES, _MOST_REFERENCES)
+            rows = spread_sample(data.labels, int(size))
+            landmarks = features.take(rows)
             reference = fit_kernel(landmarks, DEFAULT_GAMMA)
             gram = reference.among(landmarks, self.n_jobs)
             familiarity = fit_familiarity(gram, data.groups[rows])

@@ -29,7 +29,9 @@ def plan_network(data: TrainingSet, network: Network, size: Size, **run_time: An
     if size is not None or data.are_uniform_arrays:
         sizing = Sizing(shape=size or (height, width))
     elif settings.pooling == "image":
-        sizing = Sizing(side=min(round(math.sqrt(height * width)), _WHOLE_IMAGE_SIDE))
+        least = max([4, *map(max, settings.patches)]) << settings.n_scales - 1
+        side = min(round(math.sqrt(height * width)), _WHOLE_IMAGE_SIDE)
+        sizing = Sizing(side=side, least=least)
     else:
         factor = min(1, _PAPER_SIDE / math.sqrt(height * width))
         sizing = Sizing(shape=(max(1, round(height * factor)), max(1, round(width * factor))))

@@ -63,12 +63,13 @@ class Predictor(Saveable):
 
     def judge(self, images: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities and remoteness of images to which the pixel rule has been applied."""
-        features, head = self.decider.compress(self.extractor(images)), self.decider.head
+        features, head = self.extractor(images), self.decider.head
         if self.reference is None:
             similarities = head.kernel_(features)
             scores = head.scores_of_similarities(similarities)
         else:
-            similarities, scores = self.reference(features), self.decider.scores(features)
+            similarities = self.reference(features)
+            scores = self.decider.scores(self.decider.compress(features))
         return self._calibrated(scores), self.familiarity.remoteness(similarities)
 
     def check_state(self) -> None:
@@ -84,7 +85,7 @@ class Predictor(Saveable):
         expect(len(features.parts) == len(features.factors), "the features' factors do not fit")
         compressed = self.decider.compress(features)
         expect(self.decider.scores(compressed).shape == (1, n_classes), "the head does not fit")
-        similarities = (self.reference or self.decider.head.kernel_)(compressed)
+        similarities = (self.reference or self.decider.head.kernel_)(features)
         expect(similarities.shape[1:] == self.familiarity.spacings.shape, "the spacings do not fit")
 
     def _calibrated(self, scores: np.ndarray) -> np.ndarray:

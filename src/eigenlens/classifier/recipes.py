@@ -9,6 +9,7 @@ from eigenlens.classifier.sizing import Sizing
 from eigenlens.core.checks import check_option
 from eigenlens.core.state import Saveable, expect
 from eigenlens.features.networks import Network, PCANet, QPCANet
+from eigenlens.features.settings import MAX_PATCH_VALUES
 
 INGREDIENTS = {
     "texture": "texture in any orientation",
@@ -109,10 +110,8 @@ def network_for(ingredient: str, sizing: Sizing, n_channels: int, **run_time: An
     kind: type[Network] = QPCANet
     filters = colorful
     if n_channels not in (3, 4):
-        kind, filters = (
-            PCANet,
-            {**colorful, "n_filters": 8, "patch_size": 3 if n_channels > 1 else 5},
-        )
+        patch_size = 5 if n_channels == 1 else 3 if 9 * n_channels <= MAX_PATCH_VALUES else 2
+        kind, filters = PCANet, {**colorful, "n_filters": 8, "patch_size": patch_size}
     orderless = {**filters, "pooling": "image", "max_pixels": 2**15 if n_channels == 1 else 2**14}
     aligned = {"color": "gray", "n_filters": 8, "patch_size": 5}
     settings: dict[str, Any] = {

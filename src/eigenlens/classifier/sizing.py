@@ -15,12 +15,13 @@ _MAX_STRETCH = 3  # squared, the longest aspect ratio that is kept
 
 @dataclass(frozen=True)
 class Sizing(Saveable):
-    """Either one ``shape`` for every image, or the area of a square of ``side`` in its own shape."""
+    """One ``shape`` for every image, or the area of a square of ``side`` in its own shape."""
 
     state_tag: ClassVar[str] = "sizing"
 
     shape: tuple[int, int] | None = None
     side: int | None = None
+    least: int = _LEAST  # of the sides that follow from ``side``
 
     def shape_for(self, original: tuple[int, ...]) -> tuple[int, int]:
         """The (height, width) to which an image of the ``original`` shape is resized."""
@@ -29,7 +30,7 @@ class Sizing(Saveable):
             return self.shape
         stretch = min(max(math.sqrt(original[0] / original[1]), 1 / _MAX_STRETCH), _MAX_STRETCH)
         height, width = (
-            max(_LEAST, _STEP * round(self.side * factor / _STEP))
+            max(self.least, _STEP * round(self.side * factor / _STEP))
             for factor in (stretch, 1 / stretch)
         )
         return height, width
@@ -45,5 +46,5 @@ class Sizing(Saveable):
         expect((self.shape is None) != (self.side is None), "the resizing rule is amiss")
         if self.shape is not None:
             expect(self.shape == check_pair("The size", self.shape), "the size is not a pair")
-        for length in self.shape or (self.side,):
+        for length in (*(self.shape or (self.side,)), self.least):
             check_integer("Each side of image_size", length, 1, MAX_SIDE)

@@ -178,10 +178,29 @@ def concatenate(chunks: Iterable[StoredMatrix], n_rows: int) -> Any:
 
 def total_variance(X: FeatureMatrix) -> float:
     """The mean squared distance of the rows from their mean; 0 where that is only rounding."""
+    if isinstance(X, ArrayMatrix) and isinstance(X.array, np.ndarray):
+        return float((X.array - X.array[0]).var(axis=0).sum(dtype=np.float64))
     mean_square = float(X.squared_norms().mean(dtype=np.float64))
     mean = X.transpose_dot(np.full((len(X), 1), 1 / len(X)))
     variance = mean_square - float(np.square(mean, dtype=np.float64).sum())
     return variance if variance > 200 * np.finfo(mean.dtype).eps * mean_square else 0.0
+
+
+def centred(X: FeatureMatrix) -> tuple[Any, np.ndarray | None]:
+    """A dense matrix less its mean, and that mean; any other as it is, and None.
+
+    Products of features far from 0 lose their differences to rounding. Counts are never that far.
+    """
+    if isinstance(X, StackedMatrix):
+        parts, means = zip(*map(centred, X.parts), strict=True)
+        if any(mean is None for mean in means):
+            return X, None
+        scaled = [mean * factor for mean, factor in zip(means, X.factors, strict=True)]
+        return StackedMatrix(list(parts), X.factors), np.concatenate(scaled)
+    if not (isinstance(X, ArrayMatrix) and isinstance(X.array, np.ndarray)):
+        return X, None
+    mean = X.array.mean(axis=0, dtype=np.float64).astype(X.array.dtype)
+    return ArrayMatrix(X.array - mean), mean
 
 
 def as_feature_matrix(X: Any) -> FeatureMatrix:

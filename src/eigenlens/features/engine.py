@@ -79,8 +79,13 @@ def as_planes(images: list[np.ndarray]) -> np.ndarray:
 
 
 def network_input(planes: np.ndarray, settings: Settings) -> np.ndarray:
-    """What the first stage sees: the grey network takes luma, or else the mean of the channels."""
-    if settings.color != "gray" or planes.shape[1] == 1:
+    """What the first stage sees."""
+    return to_grey(planes) if settings.color == "gray" else planes
+
+
+def to_grey(planes: np.ndarray) -> np.ndarray:
+    """(n, C, H, W) as (n, 1, H, W): luma, or else the mean of the channels."""
+    if planes.shape[1] == 1:
         return planes
     if planes.shape[1] != 3:
         return planes.mean(axis=1, keepdims=True)

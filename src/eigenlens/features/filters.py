@@ -12,6 +12,7 @@ from eigenlens.core.jit import kernel
 from eigenlens.features import quaternion
 
 _VALUES_AT_ONCE = 2**16  # of the patch matrix, which then stays in cache
+_ONE = np.array([1.0, 0, 0, 0])
 _COINCIDENT = 1e-9  # eigenvalues closer than this share of the trace count as equal
 
 
@@ -71,7 +72,7 @@ def principal_filters(
     if is_quaternion:
         covariance = quaternion.outer_from_moments(moments.reshape(4, n_taps, 4, n_taps))
     else:  # a real matrix is a quaternion matrix, and the rules below keep its vectors real
-        covariance = moments[..., None] * np.eye(4)[0]
+        covariance = moments[..., None] * _ONE
     eigenpairs = _eigenpairs(covariance, n_taps)
     values, vectors = zip(*(next(eigenpairs) for _ in range(n_filters)), strict=True)
     bank = np.stack([_fix_phase(vector) for vector in vectors])
@@ -91,14 +92,17 @@ def _eigenpairs(covariance: np.ndarray, n_taps: int) -> Iterator[tuple[float, np
     scale = np.trace(covariance[..., 0]) or 1.0
     # Constant patches go below 0, so that they come last even when other directions are empty.
     constants = np.kron(np.eye(len(covariance) // n_taps), np.full((n_taps, n_taps), 1 / n_taps))
-    shifted = covariance - scale * constants[..., None] * np.eye(4)[0]
-    values, vectors = np.linalg.eigh(quaternion.to_adjoint(shifted))
-    values, vectors = values[::-1][::2], vectors[:, ::-1]  # the adjoint has each value twice
+    shifted = covariance - scale * constants[..., None] * _ONE
+    is_real = not shifted[..., 1:].any()
+    values, vectors = np.linalg.eigh(shifted[..., 0] if is_real else quaternion.to_adjoint(shifted))
+    repeats = 1 if is_real else 2  # the adjoint has each value twice
+    values, vectors = values[::-repeats], vectors[:, ::-1]
     gaps = np.flatnonzero(-np.diff(values) > _COINCIDENT * scale) + 1
     for equal in np.split(np.arange(len(values)), gaps):
-        basis = vectors[:, 2 * equal[0] : 2 * equal[-1] + 2]
+        basis = vectors[:, repeats * equal[0] : repeats * (equal[-1] + 1)]
         # The basis of an eigenspace is arbitrary, but its projector is not.
-        projector = quaternion.from_adjoint(basis @ basis.conj().T)
+        square = basis @ basis.conj().T
+        projector = square[..., None] * _ONE if is_real else quaternion.from_adjoint(square)
         for index in equal:
             column = projector[:, _first_large(np.diagonal(projector[..., 0]))]
             vector = column / np.linalg.norm(column)

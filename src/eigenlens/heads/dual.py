@@ -12,7 +12,8 @@ from eigenlens.core.matrix import FeatureMatrix, total_variance
 from eigenlens.core.parallel import map_chunks, spans
 from eigenlens.core.progress import reporting
 
-_MAX_SWEEPS = 20_000  # equal samples with different labels need about 10 C
+_SWEEPS_A_ROUND, _MAX_ROUNDS = 100, 200
+_MAX_DROPS = 20  # of support vectors that a leap finds not to be
 _CLASSES_AT_ONCE = 6  # that share each row of the Gram matrix while it is in cache
 _BLOCK, _BLOCK_SWEEPS = 256, 10
 _MAX_PASSES = 50
@@ -66,7 +67,14 @@ class GramSolver(DualSolver):
 
         def descend(classes: range) -> np.ndarray:
             state = [a[:, classes].T.copy() for a in (self.signs, self.coefficients, scores)]
-            _descend(self.gram, rows.copy(), *state, self.ridge, tolerance, _MAX_SWEEPS)
+            for _ in range(_MAX_ROUNDS):
+                done = _descend(
+                    self.gram, rows.copy(), *state, self.ridge, tolerance, _SWEEPS_A_ROUND
+                )
+                if done.all():
+                    break
+                for index in np.flatnonzero(~done):
+                    self._leap(*(array[index] for array in state))
             return state[1].T
 
         chunks = spans(self.signs.shape[1], _CLASSES_AT_ONCE)
@@ -80,6 +88,30 @@ class GramSolver(DualSolver):
         centred = (self.coefficients - self.coefficients.mean(axis=0)) / self.variance
         intercepts = self.coefficients.sum(axis=0) - self.with_mean @ centred
         return self.X.transpose_dot(centred), intercepts
+
+    def _leap(self, signs: np.ndarray, coefficients: np.ndarray, scores: np.ndarray) -> None:
+        """Solve one class on its present support vectors, in place.
+
+        Descent alone crawls where samples are nearly dependent, as are copies with two labels.
+        """
+        support = np.flatnonzero(coefficients)
+        values = coefficients[support]
+        for _ in range(_MAX_DROPS):
+            system = self.gram[np.ix_(support, support)] + self.ridge * np.eye(len(support))
+            step = np.linalg.solve(system, signs[support]) - values
+            # Shorten the step until it lowers the objective even with wrong signs set to 0.
+            for length in 0.5 ** np.arange(16):
+                moved = signs[support] * np.maximum(signs[support] * (values + length * step), 0)
+                if (moved - values) @ (system @ (moved + values) / 2 - signs[support]) < 0:
+                    break
+            else:
+                break
+            support, values = support[moved != 0], moved[moved != 0]
+            if moved.all():
+                break
+        coefficients[:] = 0
+        coefficients[support] = values
+        scores[:] = values @ self.gram[support]
 
 
 class StreamedSolver(DualSolver):
@@ -98,9 +130,9 @@ class StreamedSolver(DualSolver):
         unused = np.setdiff1d(np.flatnonzero(self.coefficients.any(axis=1)), rows)
         if len(unused):
             self._add(unused, self.X.take(unused), -self.coefficients[unused])
-        active = rows
+        active, late = rows, np.zeros_like(self.coefficients)
         with reporting("Training the SVM") as advance:
-            for _ in range(_MAX_PASSES):
+            for number in range(_MAX_PASSES):
                 blocks = np.array_split(self.rng.permutation(active), -(-len(active) // _BLOCK))
                 squared_error = sum(self._visit(block) for block in blocks)
                 advance(1)
@@ -111,6 +143,10 @@ class StreamedSolver(DualSolver):
                     return
                 # Most samples soon lie beyond every margin; a last pass checks that they still do.
                 active = rows if is_close else rows[self.coefficients[rows].any(axis=1)]
+                if number >= _MAX_PASSES // 2:
+                    late += self.coefficients / (_MAX_PASSES // 2)
+        # Where classes overlap the weights keep swinging about the optimum, so take their mean.
+        self._add(np.arange(len(late)), self.X, late - self.coefficients)
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         return self.X.take(rows).dot(self.matrix) + self.weights()[1]
@@ -150,8 +186,8 @@ def _descend(
     ridge: float,
     tolerance: float,
     max_sweeps: int,
-) -> None:
-    """Update (classes, n) ``coefficients`` and ``scores`` over ``rows``, which it shuffles."""
+) -> np.ndarray:
+    """Update (classes, n) ``coefficients`` and ``scores`` on ``rows``; say which classes are done."""
     state = 1
     is_done = np.zeros(len(signs), np.bool_)
     worst = np.zeros(len(signs))
@@ -177,4 +213,5 @@ def _descend(
             is_done[c], worst[c] = worst[c] <= tolerance, 0
             n_done += is_done[c]
         if n_done == len(signs):
-            return
+            break
+    return is_done

@@ -3,6 +3,7 @@
 import numpy as np
 
 _N_FOLDS = 5
+_LARGE_SHARE = 0.02  # of a class
 _ENOUGH = 2000  # held-out samples, which put an accuracy within about a point
 
 
@@ -34,9 +35,30 @@ def can_be_validated(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return np.bincount(classes_of_groups)[labels] > 1
 
 
+def balanced_blocks(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Groups to leave out together, so that no class is left short while the others are not.
+
+    Leaving out much of one class alone teaches the model to avoid it: on noise, two groups a class
+    would validate near 0%. So such a group goes out with one like it from each other class.
+    """
+    _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
+    homes = labels[firsts]
+    is_pure = np.bincount(groups, labels != homes[groups]) == 0
+    is_large = is_pure & (np.bincount(groups) > _LARGE_SHARE * np.bincount(labels)[homes])
+    large = np.flatnonzero(is_large)[np.argsort(firsts[is_large])]
+    blocks = np.arange(len(firsts))
+    blocks[large] = len(firsts) + _places(homes[large])
+    return blocks[groups]
+
+
 def spread_sample(labels: np.ndarray, size: int) -> np.ndarray:
     """Sorted rows of at most ``size`` samples: the first of each class, then the second, and on."""
+    return np.sort(np.argsort(_places(labels), kind="stable")[:size])
+
+
+def _places(labels: np.ndarray) -> np.ndarray:
+    """How many samples of its class come before each."""
     order = np.argsort(labels, kind="stable")
     places = np.empty(len(labels), int)
     places[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
-    return np.sort(np.argsort(places, kind="stable")[:size])
+    return places

@@ -10,14 +10,15 @@ from eigenlens.core.matrix import (
     FeatureMatrix,
     StackedMatrix,
     StoredMatrix,
+    centred,
     total_variance,
 )
 from eigenlens.core.parallel import map_chunks, spans
 from eigenlens.core.state import Saveable, expect, expect_array
 
 _ROWS_AT_ONCE = 256
-# Sparse histograms of small blocks are all about equally far apart, and want a nearly linear kernel.
-_SPARSE_WIDENING = 4
+# Features kept as codes are histograms of small blocks, which want a nearly linear kernel.
+_CODE_WIDENING = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,16 +101,14 @@ class Kernel(Saveable):
 def fit_kernel(landmarks: FeatureMatrix, gamma: float) -> Kernel:
     """The kernel in which a part's term is ``exp(-gamma)`` at that part's mean squared distance."""
     parts, factors = split(landmarks)
-    centres: list[Any] = [None] * len(parts)
-    for index, part in enumerate(parts):
-        if isinstance(part, ArrayMatrix) and isinstance(part.array, np.ndarray):
-            centres[index] = part.array.mean(axis=0, dtype=np.float64).astype(part.array.dtype)
-            parts[index] = ArrayMatrix(part.array - centres[index])
+    parts, centres = (list(column) for column in zip(*map(centred, parts), strict=True))
     variances = np.array([total_variance(part) for part in parts])
     variances[variances < 1e-25] = 0
-    weights = variances * np.square(factors) if variances.any() else np.ones(len(parts))
+    weights = variances * np.square(factors)
+    if not weights.any():
+        weights = np.ones(len(parts))
     widths = 2 * np.where(variances, variances, 1) / gamma
-    widths[[centre is None for centre in centres]] *= _SPARSE_WIDENING
+    widths[[not isinstance(part, ArrayMatrix) for part in parts]] *= _CODE_WIDENING
     return Kernel(
         [
             Term(part, centre, part.squared_norms(), float(width), float(weight / weights.sum()))

@@ -11,7 +11,7 @@ from eigenlens.core.matrix import FeatureMatrix
 from eigenlens.core.parallel import map_chunks, spans
 from eigenlens.core.state import expect, expect_array
 from eigenlens.heads.base import Head
-from eigenlens.heads.folds import can_be_validated, held_out_folds, spread_sample
+from eigenlens.heads.folds import balanced_blocks, can_be_validated, held_out_folds, spread_sample
 from eigenlens.heads.kernel import Kernel, fit_kernel
 from eigenlens.heads.novelty import fit_familiarity
 from eigenlens.heads.ridge import ALPHAS, Nystroem, RidgeFit, best_fit, fit_exact
@@ -28,14 +28,16 @@ class KernelRidgeClassifier(Head):
 
     The kernel is Gaussian; features that come in parts, as `ImageClassifier`'s do, get a sum of
     kernels, one a part. In an unbalanced set, the scores of rare classes are raised by as much as
-    the held-out scores support.
+    the held-out scores support. A sample or group that is over 2% of its class is left out along
+    with one from each other class, which keeps the classes in balance.
 
     Parameters
     ----------
     alpha : float, optional
         The ridge. By default, the one from 0.001 to 10 with the least held-out error.
     gamma : float, default=1.5
-        The kernel is ``exp(-gamma)`` at the mean squared distance between samples.
+        The kernel is ``exp(-gamma)`` at the mean squared distance between samples. Histograms
+        of small blocks, within an `ImageClassifier`, get a kernel four times as wide.
     max_landmarks : int, default=4096
         With more samples than this, the fit is on that many Nystroem features, takes time linear in
         the samples, and holds one part of them out in place of leave-one-out.
@@ -91,15 +93,19 @@ class KernelRidgeClassifier(Head):
 
     def _fit(self, X: FeatureMatrix, labels: np.ndarray, groups: np.ndarray) -> None:
         alphas = ALPHAS if self.alpha is None else (check_positive("alpha", self.alpha),)
-        rows = spread_sample(labels, check_integer("max_landmarks", self.max_landmarks, 2))
-        landmarks = X if len(rows) == len(X) else X.take(rows)
+        order = np.random.default_rng(0).permutation(len(X))  # the rows may come sorted
+        n_landmarks = check_integer("max_landmarks", self.max_landmarks, 2)
+        rows = np.sort(order[spread_sample(labels[order], n_landmarks)])
+        landmarks = X.take(rows)
         self.kernel_ = fit_kernel(landmarks, check_positive("gamma", self.gamma))
         gram = self.kernel_.among(landmarks, self.n_jobs)
         self.familiarity_ = fit_familiarity(gram, groups[rows])
         priors = np.bincount(labels) / len(labels)
         targets = (labels[:, None] == np.arange(len(priors))) - priors
         if len(rows) == len(X):
-            fit = best_fit(partial(fit_exact, gram, targets, groups), alphas)
+            fit = best_fit(
+                partial(fit_exact, gram, targets, balanced_blocks(labels, groups)), alphas
+            )
         else:
             fit = self._fit_nystroem(X, targets, gram, held_out_folds(labels, groups), alphas)
         held_out = fit.held_out + priors

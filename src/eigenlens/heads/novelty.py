@@ -40,6 +40,8 @@ class Familiarity(Saveable):
 
 def fit_familiarity(gram: np.ndarray, groups: np.ndarray) -> Familiarity:
     """From the landmarks' similarities, with each in turn as a new sample, without its group."""
+    if len(set(groups.tolist())) == 1:
+        groups = np.arange(len(groups))
 
     def held_out(rows: range) -> np.ndarray:
         return np.where(groups[rows, None] == groups, 0, gram[rows.start : rows.stop])

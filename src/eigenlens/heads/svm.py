@@ -7,7 +7,7 @@ import numpy as np
 from eigenlens.core.checks import check_option, check_positive
 from eigenlens.core.errors import InputError
 from eigenlens.core.inputs import expect_classes
-from eigenlens.core.matrix import FeatureMatrix, dense
+from eigenlens.core.matrix import FeatureMatrix, centred, dense
 from eigenlens.core.state import expect_array
 from eigenlens.heads.base import Head
 from eigenlens.heads.dual import DualSolver, GramSolver, StreamedSolver
@@ -26,7 +26,7 @@ class LinearSVMClassifier(Head):
     array(['b'], dtype='<U1')
 
     It minimises the squared hinge, as scikit-learn's ``LinearSVC`` does, on features that are
-    centred and scaled as a whole to a total variance of 1, so that ``C`` means the same on any scale.
+    centred and scaled as a whole to a total variance of 1, so ``C`` is the same on any scale.
 
     Parameters
     ----------
@@ -35,7 +35,7 @@ class LinearSVMClassifier(Head):
     solver : "auto", "gram", "streamed" or "primal", default="auto"
         "gram" is exact and holds the Gram matrix. "streamed" is linear in the number of samples,
         and stops when the margins are right to about 2%. "primal" is ``LinearSVC``. "auto" takes
-        "primal" for more samples than features (up to 2,048), then "gram" up to 6,000 samples.
+        "primal" for over 2,048 samples of at most 2,048 features, then "gram" up to 6,000 samples.
     validate : bool, default=False
         Also compute ``held_out_scores_``, by 5-fold cross-validation.
     n_jobs : int, default=-1
@@ -82,6 +82,7 @@ class LinearSVMClassifier(Head):
     def _fit(self, X: FeatureMatrix, labels: np.ndarray, groups: np.ndarray) -> None:
         check_weight_count(X.shape[1], len(self.classes_))
         signs = np.where(labels[:, None] == np.arange(len(self.classes_)), 1.0, -1.0)
+        X, mean = centred(X)
         solver, everything = self._solver(X, signs), np.arange(len(X))
         self.held_out_scores_ = np.full(signs.shape, np.nan)
         for rows in held_out_folds(labels, groups) if self.validate else ():
@@ -89,12 +90,14 @@ class LinearSVMClassifier(Head):
             self.held_out_scores_[rows] = solver.scores(rows)
         solver.solve(everything, _TOLERANCE)
         self.weights_, self.intercept_ = solver.weights()
+        if mean is not None:
+            self.intercept_ = self.intercept_ - mean.astype(np.float64) @ self.weights_
 
     def _solver(self, X: FeatureMatrix, signs: np.ndarray) -> DualSolver:
         solvers = {"gram": GramSolver, "streamed": StreamedSolver, "primal": _PrimalSolver}
         check_option("solver", self.solver, ("auto", *solvers))
         name = "gram" if len(X) <= _GRAM_SAMPLES else "streamed"
-        if X.shape[1] < len(X) and X.shape[1] <= _FEW_FEATURES:
+        if X.shape[1] <= _FEW_FEATURES < len(X):
             name = "primal"
         kind = solvers[name if self.solver == "auto" else self.solver]
         return kind(X, signs, check_positive("C", self.C), self.n_jobs)
