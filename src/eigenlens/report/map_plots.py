@@ -43,11 +43,12 @@ def plot_map(
 
 
 def draw_map(scene: SceneMap, ax: Axes) -> Axes:
-    """Each point takes the class of the tile whose centre is nearest."""
+    """Where tiles overlap, each colours its middle."""
     (height, width), counts = scene.shape, scene.counts()
     colors = _class_colors(len(scene.names), list(counts))
-    ys, xs = scene.tops + scene.tile[0] / 2, scene.lefts + scene.tile[1] / 2
-    y_edges, x_edges = _edges(ys, height), _edges(xs, width)
+    y_edges = _edges(scene.tops, scene.tile[0], scene.stride[0])
+    x_edges = _edges(scene.lefts, scene.tile[1], scene.stride[1])
+    ys, xs = ((edges[:-1] + edges[1:]) / 2 for edges in (y_edges, x_edges))
     grey = luma(scene.preview)[..., 0]
     ax.imshow(grey, cmap="gray", vmin=-40, vmax=255, extent=(0, width, height, 0))
     limits: dict[str, Any] = {"vmin": -0.5, "vmax": len(colors) - 0.5, "rasterized": True}
@@ -96,8 +97,8 @@ def draw_map(scene: SceneMap, ax: Axes) -> Axes:
     return ax
 
 
-def _edges(centres: np.ndarray, length: int) -> np.ndarray:
-    return np.concatenate([[0], (centres[:-1] + centres[1:]) / 2, [length]])
+def _edges(starts: np.ndarray, tile: int, stride: int) -> np.ndarray:
+    return np.concatenate([[0], starts[:-1] + (tile + stride) / 2, [starts[-1] + tile]])
 
 
 def _class_colors(n_classes: int, commonest_first: list[int]) -> np.ndarray:

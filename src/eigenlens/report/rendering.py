@@ -49,15 +49,14 @@ def map_figure(scene: SceneMap) -> Figure:
 def confusion_figures(result: Evaluation) -> list[Figure]:
     """One matrix; or, of many classes, the most confused by name and then all of them."""
     names, n_classes = np.array(result.names), len(result.classes)
-    views: list[tuple[int | None, float]] = [
-        (MOST_NAMED_CLASSES, min(max(0.55 * n_classes, 2.2), 3.3 + 0.13 * n_classes, 6.6))
-    ]
-    if n_classes > MOST_NAMED_CLASSES:
-        views.append((None, 6.6))
-    figures = [Figure((inches, inches)) for _, inches in views]
-    for figure, (limit, _) in zip(figures, views, strict=True):
-        ax = figure.add_axes((0, 0, 1, 1))
+    figures = []
+    for limit in (MOST_NAMED_CLASSES, None)[: 1 + (n_classes > MOST_NAMED_CLASSES)]:
+        figures.append(Figure())
+        ax = figures[-1].add_axes((0, 0, 1, 1))
         plot_confusion(names[result.truth], names[result.predicted], max_classes=limit, ax=ax)
+        n_named = len(ax.get_yticks())
+        inches = min(max(0.55 * n_named, 2.2), 2.7 + 0.13 * n_named) if n_named else 5.5
+        figures[-1].set_size_inches(inches, inches)
     return figures
 
 

@@ -60,7 +60,8 @@ def plot_confusion(
         ax.set(xticks=[], yticks=[])
     ax.set(xlabel="Predicted", ylabel="True class")
     if len(shown) < len(labels):
-        ax.set_title(f"The {n} most confused of {len(labels):,} classes")
+        which = "first {}" if (truth == predicted).all() else "{} most confused"
+        ax.set_title(f"The {which.format(len(shown))} of {len(labels):,} classes")
     elif n > 40:
         ax.set_title(f"All {len(labels):,} classes, in order")
     return ax
@@ -115,10 +116,10 @@ def _columns(**named: Any) -> list[np.ndarray]:
 
 
 def _most_confused(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
-    """The classes of the commonest confusions, then the first of the rest."""
+    """The classes of the commonest confusions, or the first classes if there are none."""
     wrong = np.column_stack([truth, predicted])[truth != predicted]
     pairs, counts = np.unique(wrong, axis=0, return_counts=True)
-    ranked = [*pairs[np.argsort(-counts, kind="stable")].ravel(), *np.unique(truth)]
+    ranked = pairs[np.argsort(-counts, kind="stable")].ravel() if len(pairs) else np.unique(truth)
     return np.sort(list(dict.fromkeys(ranked))[:n_classes])
 
 

@@ -28,6 +28,7 @@ class SceneMap:
     names: list[str]
     shape: tuple[int, int]
     tile: tuple[int, int]
+    stride: tuple[int, int]
     tops: np.ndarray
     lefts: np.ndarray
     labels: np.ndarray  # (rows, columns), as positions in names
@@ -61,7 +62,8 @@ def classify_scene(
             "A tile of {}x{} px does not fit in an image of {}x{} px: ".format(*tile, *shape)
             + "use predict, or a smaller tile size."
         )
-    tops, lefts = (_starts(*sides, overlap) for sides in zip(shape, tile, strict=True))
+    down, across = (max(1, round(side * (1 - overlap))) for side in tile)
+    tops, lefts = _starts(shape[0] - tile[0], down), _starts(shape[1] - tile[1], across)
     grid = len(tops), len(lefts)
     if math.prod(grid) > MAX_TILES:
         raise InputError(
@@ -77,15 +79,22 @@ def classify_scene(
     labels, confidence, unfamiliar = (
         np.concatenate(column).reshape(grid) for column in zip(*columns, strict=True)
     )
-    backdrop = preview(scene, _PREVIEW_SIDE)
     return SceneMap(
-        class_names(model), shape, tile, tops, lefts, labels, confidence, unfamiliar, backdrop
+        names=class_names(model),
+        shape=shape,
+        tile=tile,
+        stride=(down, across),
+        tops=tops,
+        lefts=lefts,
+        labels=labels,
+        confidence=confidence,
+        unfamiliar=unfamiliar,
+        preview=preview(scene, _PREVIEW_SIDE),
     )
 
 
-def _starts(length: int, tile: int, overlap: float) -> np.ndarray:
-    stride = max(1, round(tile * (1 - overlap)))
-    return np.append(np.arange(0, length - tile, stride), length - tile)
+def _starts(last: int, stride: int) -> np.ndarray:
+    return np.append(np.arange(0, last, stride), last)
 
 
 def _read_scene(model: Any, image: Any) -> np.ndarray:
