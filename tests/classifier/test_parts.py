@@ -29,6 +29,7 @@ from eigenlens import (
     load,
     save,
 )
+from eigenlens.core.matrix import dense
 
 IMAGES, NUMBERS = textures((10, 10, 10), blurs=(0, 1, 3))
 NEW, NEW_NUMBERS = textures((10, 10, 10), seed=1, blurs=(0, 1, 3))
@@ -101,16 +102,12 @@ def test_our_parts_work_together_and_are_saved(name, tmp_path):
 @pytest.mark.parametrize("name", FOREIGN)
 def test_foreign_parts_work_and_point_to_joblib(name, tmp_path):
     model = ImageClassifier(features=NET, **FOREIGN[name]).fit(IMAGES, LABELS)
-    assert_array_equal(model.predict(NEW), model.classes_[model.head_.predict(seen(model, NEW))])
+    positions = model.head_.predict(dense(model.transform(NEW)))
+    assert_array_equal(model.predict(NEW), model.classes_[positions])
     assert_sound(model, least=0.6)
     with pytest.raises(InputError, match="joblib"):
         save(model, tmp_path / "a.model")
     assert not list(tmp_path.iterdir())
-
-
-def seen(model, images):
-    features = model.transform(images)
-    return features.toarray() if hasattr(features, "toarray") else features
 
 
 @pytest.mark.parametrize("name", ["SVC", "Bayes", "PCA"])
@@ -122,13 +119,13 @@ def test_a_foreign_heads_own_threshold_is_respected():
     head = FixedThresholdClassifier(LogisticRegression(), threshold=0.02)
     model = ImageClassifier(features=NET, head=head).fit(IMAGES[:20], NUMBERS[:20])
     new = blotches(30, blur=0.45)
-    assert_array_equal(model.predict(new), model.head_.predict(seen(model, new)))
+    assert_array_equal(model.predict(new), model.head_.predict(dense(model.transform(new))))
 
 
 @pytest.mark.parametrize("head", ["svm", "ridge"])
 def test_a_compression_may_give_integers(head):
     def rounded(dtype):
-        compress = FunctionTransformer(lambda X: np.rint(X.toarray()).astype(dtype))
+        compress = FunctionTransformer(lambda X: np.rint(X).astype(dtype))
         model = ImageClassifier(features=NET, compress=compress, head=head, validate=False)
         return model.fit(IMAGES, LABELS).predict_proba(NEW)
 
