@@ -186,7 +186,10 @@ def test_a_very_thin_image_does_not_stop_the_others_being_assessed():
 
 @pytest.mark.parametrize("coarser", [0.8, 0.84])
 def test_the_estimate_is_not_pessimistic_with_two_groups_a_class(coarser):
-    images, labels = textures((30, 30), blurs=(0.8, coarser))
-    model = ImageClassifier(recipe="texture").fit(images, labels, groups=np.arange(60) // 15)
-    on_new = model.score(*textures((80, 80), seed=1, blurs=(0.8, coarser)))
-    assert model.validation_.accuracy >= on_new - 0.25
+    blurs, groups, shortfalls = (0.8, coarser), np.arange(60) // 15, []
+    new = textures((80, 80), seed=9, blurs=blurs)
+    for seed in range(3):  # one estimate from 60 images is noisy
+        images, labels = textures((30, 30), seed=seed, blurs=blurs)
+        model = ImageClassifier(recipe="texture").fit(images, labels, groups=groups)
+        shortfalls.append(model.score(*new) - model.validation_.accuracy)
+    assert np.mean(shortfalls) <= 0.2
