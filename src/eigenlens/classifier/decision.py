@@ -13,6 +13,7 @@ from eigenlens.core.matrix import ArrayMatrix, FeatureMatrix, dense
 from eigenlens.core.state import Saveable, expect
 from eigenlens.heads.base import Head
 from eigenlens.heads.folds import held_out_folds, spread_sample
+from eigenlens.heads.kernel_ridge import KernelRidgeClassifier
 
 MAX_FOREIGN_BYTES = 2**33  # of the array that an estimator of another library is handed
 _COMPRESSION_SAMPLE = 4096
@@ -30,6 +31,11 @@ class Decider(Saveable):
     compressor: Any
     head: Any
 
+    @property
+    def is_kernel_ridge(self) -> bool:
+        """Whether the features go straight to the kernel head."""
+        return isinstance(self.head, KernelRidgeClassifier) and self.compressor is None
+
     def compress(self, features: FeatureMatrix) -> FeatureMatrix:
         """What the head sees."""
         if self.compressor is None:
@@ -42,9 +48,8 @@ class Decider(Saveable):
         if isinstance(self.head, Head):
             return self.head.class_scores(compressed)
         X = _input_for(self.head, compressed)
-        if isinstance(self.head, Saveable):
-            return self.head.predict_proba(X)
-        return _foreign_scores(self.head, X)
+        is_ours = isinstance(self.head, Saveable)
+        return self.head.predict_proba(X) if is_ours else _foreign_scores(self.head, X)
 
     def check_state(self) -> None:
         expect(hasattr(self.head, "predict"), "the head is no classifier")
@@ -63,7 +68,7 @@ def fit_decider(
     groups: np.ndarray,
     validate: bool,
 ) -> tuple[Decider, np.ndarray]:
-    """Fit copies of the template's estimators; also return held-out scores, or NaN, for each row."""
+    """Fit copies of the template's estimators; also return each row's held-out scores, or NaN."""
     # Compression sees the labels, so the head's own validation would be too kind after it.
     validates_itself = isinstance(template.head, Head) and template.compressor is None
     decider = _fit(template, features, labels, groups, validate and validates_itself)
@@ -109,7 +114,7 @@ def _fit(
 def _foreign_scores(head: Any, X: Any) -> np.ndarray:
     """Its own scores where they are one a class, reordered wherever its predictions differ."""
     predicted, n_classes = head.predict(X), len(head.classes_)
-    scores = np.zeros((len(predicted), n_classes))
+    scores: np.ndarray = np.zeros((len(predicted), n_classes))
     for method in ("predict_proba", "decision_function"):
         found = getattr(head, method)(X) if hasattr(head, method) else np.empty(0)
         if found.shape == (len(predicted),) and n_classes == 2:

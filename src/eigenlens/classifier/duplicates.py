@@ -30,7 +30,7 @@ _ORBITS = np.stack(
 
 
 def fingerprints(images: list[np.ndarray]) -> np.ndarray:
-    """Grey thumbnails that saving again, resizing, brightening, flipping or turning hardly change."""
+    """Thumbnails that saving again, resizing, brightening, flipping or turning hardly change."""
     thumbnails = np.array([resize(image, (_SIDE, _SIDE)) for image in images], np.float32)
     grey = to_grey(np.moveaxis(thumbnails, 3, 1)).reshape(len(images), -1)
     prints = np.sort(grey[:, _ORBITS], axis=2).reshape(len(images), -1)
@@ -44,7 +44,8 @@ def join_copies(
 ) -> np.ndarray:
     """``groups`` merged wherever they share a picture, exactly or nearly."""
     n, usable = len(groups), np.flatnonzero(prints.any(axis=1))
-    copies = _merge(digests, _components(*_close_pairs(prints, usable, is_strict=True), n))
+    first, second = _close_pairs(prints, usable, is_strict=True)
+    copies = _merge(digests, _components(first, second, n))
     distinct = np.intersect1d(usable, np.unique(copies, return_index=True)[1])
     first, second = _close_pairs(prints, distinct, is_strict=False)
     # A class that is all one cluster has lookalikes by nature: they are what it is told by.

@@ -144,7 +144,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         recipe, extractor = self._plan(data, size)
         if isinstance(template.head, LinearSVMClassifier) and template.compressor is None:
             check_weight_count(extractor(extractor.blank()).shape[1], len(data.classes))
-        features, prints = extract_all(extractor, data.source, self.n_jobs)
+        may_halve = recipe is not None and template.is_kernel_ridge
+        features, prints = extract_all(extractor, data.source, self.n_jobs, may_halve=may_halve)
         groups = join_copies(data.groups, data.labels, data.digests, prints)
         data = replace(data, source=source, groups=groups)  # lets the decoded images go
         if recipe is not None:
@@ -248,7 +249,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         if not (hasattr(head, "fit") and hasattr(head, "predict")):
             check_option("head", head, HEADS)
             head = _named_head(head)
-        if isinstance(head, Saveable) and "n_jobs" in head.get_params():
+        if hasattr(head, "state_tag") and hasattr(head, "n_jobs"):  # ours, which share our threads
             head = clone(head).set_params(n_jobs=self.n_jobs)
         return Decider(compressor, head)
 
@@ -274,7 +275,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         judged = np.flatnonzero(~np.isnan(held_out[:, 0]) & data.is_first_copy)
         scores, labels = held_out[judged], data.labels[judged]
         sharpness = fit_sharpness(scores, labels) if len(judged) else 4.0
-        if isinstance(decider.head, KernelRidgeClassifier) and decider.compressor is None:
+        if decider.is_kernel_ridge:
             reference, familiarity = None, decider.head.familiarity_
         else:
             # Compression drops just what makes an image strange, so these are kept whole.

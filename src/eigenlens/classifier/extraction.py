@@ -22,7 +22,8 @@ from eigenlens.images.resize import resize
 from eigenlens.images.source import ImageSource
 
 MAX_FEATURE_BYTES = 2**34  # of a training set
-_CHUNK_PIXELS = 2**20
+_HALVING_BYTES = 2**30
+_CHUNK_PIXELS = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,17 +108,26 @@ def _read_resized(extractor: Extractor, source: ImageSource) -> list[list[np.nda
 
 
 def extract_all(
-    extractor: Extractor, source: ImageSource, n_jobs: int | None, task: str = "Computing features"
+    extractor: Extractor,
+    source: ImageSource,
+    n_jobs: int | None,
+    *,
+    task: str = "Computing features",
+    may_halve: bool = False,
 ) -> tuple[StackedMatrix, np.ndarray]:
-    """The features of all the images, and their fingerprints."""
+    """The features of all the images, and their fingerprints.
+
+    ``may_halve`` lets a large set be kept in float16, for a head that only takes rows from it.
+    """
     n_bytes = len(source) * sum(array.nbytes for array in extractor(extractor.blank()).arrays())
+    halves = may_halve and n_bytes > _HALVING_BYTES
     if n_bytes > MAX_FEATURE_BYTES:
         raise InputError(
             f"The features of {len(source):,} images would take {n_bytes / 2**30:.0f} GB, over the "
             f"limit of {MAX_FEATURE_BYTES >> 30} GB: lower the image size or use fewer images."
         )
     chunks = map_chunks(
-        partial(_extract_chunk, extractor),
+        partial(_extract_chunk, extractor, halves),
         source.chunks(extractor.chunk_size(len(source), n_jobs)),
         n_jobs=n_jobs,
         task=task,
@@ -128,10 +138,14 @@ def extract_all(
     return with_threads(features, n_jobs), prints.array
 
 
-def _extract_chunk(extractor: Extractor, source: ImageSource) -> StackedMatrix:
+def _extract_chunk(extractor: Extractor, halves: bool, source: ImageSource) -> StackedMatrix:
     resized = _read_resized(extractor, source)
+    features = extractor.of_resized(resized)
+    if halves:
+        arrays = features.arrays()
+        features = features.with_arrays(a.astype(np.float16) if a.ndim == 2 else a for a in arrays)
     smallest = min(resized, key=lambda images: images[0].size)
-    return stack([extractor.of_resized(resized), ArrayMatrix(fingerprints(smallest))])
+    return stack([features, ArrayMatrix(fingerprints(smallest))])
 
 
 def by_network(extractor: Extractor, features: StackedMatrix) -> list[StackedMatrix]:

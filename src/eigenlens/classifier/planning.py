@@ -75,7 +75,7 @@ def _choose(
 ) -> tuple[str, dict[str, float]]:
     distinct = np.flatnonzero(data.is_first_copy)
     rows = distinct[choice_sample(data.labels[distinct])]
-    features, prints = extract_all(extractor, data.source.take(rows), n_jobs, "Trying recipes")
+    features, prints = extract_all(extractor, data.source.take(rows), n_jobs, task="Trying recipes")
     groups = join_copies(data.groups[rows], data.labels[rows], data.digests[rows], prints)
     shares = dict(zip(names, by_network(extractor, features), strict=True))
     return choose(shares, data.labels[rows], groups, n_jobs)

@@ -112,9 +112,9 @@ def network_for(ingredient: str, sizing: Sizing, n_channels: int, **run_time: An
     if n_channels not in (3, 4):
         patch_size = 5 if n_channels == 1 else 3 if 9 * n_channels <= MAX_PATCH_VALUES else 2
         kind, filters = PCANet, {**colorful, "n_filters": 8, "patch_size": patch_size}
-    orderless = {**filters, "pooling": "image", "max_pixels": 2**15 if n_channels == 1 else 2**14}
+    orderless = {**filters, "pooling": "image", "max_pixels": 2**15 if n_channels == 1 else 12_288}
     aligned = {"color": "gray", "n_filters": 8, "patch_size": 5}
-    settings: dict[str, Any] = {
+    menu: dict[str, dict[str, Any]] = {
         "texture": {**orderless, "n_scales": 3, "symmetric": True, "contrast_covariance": True},
         "detail": {**orderless, "symmetric": True},
         "upright": {**orderless, "n_scales": 3},
@@ -122,7 +122,8 @@ def network_for(ingredient: str, sizing: Sizing, n_channels: int, **run_time: An
         "layout": {**aligned, "block_size": 2 * round(shortest / 7.5), "block_overlap": 0.5},
         "fine-layout": {**aligned, "block_size": 8, "block_overlap": 0},
         "pyramid": {**filters, "block_size": shortest // 4 * 2, "block_overlap": 0.5},
-    }[ingredient]
+    }
+    settings = menu[ingredient]
     return (PCANet if "color" in settings else kind)(
         sqrt=True, normalize="block", **settings, **run_time
     )

@@ -17,4 +17,5 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A piece of a kernel, merged into its callers so that calling it costs nothing."""
-    return numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True)(function)
+    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+    return numba.njit(error_model="numpy", **options)(function)

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -45,18 +45,22 @@ class FeatureMatrix(ABC):
 
 
 class StoredMatrix(FeatureMatrix, Saveable):
-    """A feature matrix kept in arrays whose first axis runs over the samples."""
+    """A feature matrix kept in arrays whose first axis runs over the samples.
+
+    One kept in float16 is only for taking rows from, which come as float32.
+    """
 
     @abstractmethod
     def arrays(self) -> list[Any]:
         """Those arrays."""
 
     @abstractmethod
-    def with_arrays(self, arrays: Iterator[Any]) -> "StoredMatrix":
+    def with_arrays(self, arrays: Iterator[Any]) -> Self:
         """A matrix of this kind on other samples; it consumes as many arrays as it has."""
 
-    def take(self, rows: np.ndarray) -> "StoredMatrix":
-        return self.with_arrays(array[rows] for array in self.arrays())
+    def take(self, rows: np.ndarray) -> Self:
+        taken = (array[rows] for array in self.arrays())
+        return self.with_arrays(a.astype(np.float32) if a.dtype == np.float16 else a for a in taken)
 
 
 @dataclass(eq=False)
@@ -73,8 +77,8 @@ class ArrayMatrix(StoredMatrix):
     def arrays(self) -> list[Any]:
         return [self.array]
 
-    def with_arrays(self, arrays: Iterator[Any]) -> "ArrayMatrix":
-        return ArrayMatrix(next(arrays))
+    def with_arrays(self, arrays: Iterator[Any]) -> Self:
+        return replace(self, array=next(arrays))
 
     def check_state(self) -> None:
         values = self.array.data[None] if sparse.issparse(self.array) else self.array
@@ -113,8 +117,8 @@ class StackedMatrix(StoredMatrix):
     def arrays(self) -> list[Any]:
         return [array for part in self.parts for array in part.arrays()]
 
-    def with_arrays(self, arrays: Iterator[Any]) -> "StackedMatrix":
-        return StackedMatrix([part.with_arrays(arrays) for part in self.parts], self.factors)
+    def with_arrays(self, arrays: Iterator[Any]) -> Self:
+        return replace(self, parts=[part.with_arrays(arrays) for part in self.parts])
 
     def to_array(self) -> Any:
         arrays = [part.to_array() * factor for part, factor in self._scaled_parts()]

@@ -90,7 +90,7 @@ def learn_cascade(
 ) -> Cascade:
     """Learn from the first of ``images``, each (channels, H, W), as many as a stage needs."""
     shapes, is_quaternion = settings.bank_shapes(len(images[0])), settings.is_quaternion
-    eigenvalues = None
+    eigenvalues: list[np.ndarray] | None = None
     if isinstance(settings.filters, list):
         banks = settings.filters
     elif settings.filters == "random":

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -52,7 +52,7 @@ class CodeMatrix(StoredMatrix):
     def arrays(self) -> list[Any]:
         return [self.codes, self.row_factors]
 
-    def with_arrays(self, arrays: Iterator[Any]) -> "CodeMatrix":
+    def with_arrays(self, arrays: Iterator[Any]) -> Self:
         return replace(self, codes=next(arrays), row_factors=next(arrays))
 
     def to_array(self) -> Any:

@@ -20,6 +20,7 @@ from eigenlens.features import quaternion
 from eigenlens.features.simd import (
     LANES,
     element,
+    is_zero,
     load,
     magnitude,
     multiply_add,
@@ -28,7 +29,6 @@ from eigenlens.features.simd import (
     where_above,
 )
 
-_GROUP = 4  # filters whose sums share registers
 _VIEWS = np.array(  # the 8 flips and turns of a square, as maps of (row, column)
     [
         np.linalg.matrix_power([[0, 1], [-1, 0]], turns) @ flip
@@ -42,7 +42,7 @@ _HADAMARD = np.array([[1, 1, 1, 1], [1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 
 class Stage(NamedTuple):
     """A bank in the order in which the kernel reads it."""
 
-    weights: np.ndarray  # (groups of filters, planes, taps, _GROUP), without the centre tap
+    weights: np.ndarray  # (groups, planes, taps, 3 or 4 filters whose sums share registers)
     taps: np.ndarray  # (views, taps, 2): the rows and columns from the centre
     n_filters: int
     n_parts: int  # of a response: 4 or 1
@@ -66,8 +66,9 @@ def prepare_stage(bank: np.ndarray, is_quaternion: bool) -> Stage:
     if is_quaternion:
         mixed = quaternion.conjugate(weights) @ _HADAMARD / 4
         weights = np.concatenate([mixed, 2 * weights[..., [0, 3, 1, 2]]], axis=-1)
-    weights = np.pad(weights, ((0, -n_filters % _GROUP), (0, 0), (0, 0)))
-    weights = weights.reshape(-1, _GROUP, *weights.shape[1:]).transpose(0, 3, 2, 1)
+    group = 3 if -n_filters % 3 < -n_filters % 4 else 4
+    weights = np.pad(weights, ((0, -n_filters % group), (0, 0), (0, 0)))
+    weights = weights.reshape(-1, group, *weights.shape[1:]).transpose(0, 3, 2, 1)
     return Stage(
         np.ascontiguousarray(weights, np.float32),
         np.ascontiguousarray(taps, np.int64),
@@ -135,7 +136,7 @@ def _run_stage(
 ) -> None:
     """Fill ``codes`` if there are thresholds, and otherwise ``responses``."""
     n_images, n_input_views, n_maps, n_channels, height, n_columns = maps.shape
-    n_groups, n_planes, n_taps, _ = weights.shape
+    _, n_planes, n_taps, _ = weights.shape
     n_views, n_kinds, n_rows = len(taps), len(thresholds), height // row_step
     margin = 0
     offsets = np.empty(n_views * n_taps, np.int64)
@@ -145,8 +146,8 @@ def _run_stage(
     for tap in range(len(offsets)):
         offsets[tap] = element(taps, 2 * tap) * stride + element(taps, 2 * tap + 1)
     planes = np.zeros((n_planes, height + 2 * margin, stride), np.float32)
-    tile = np.empty(n_groups * _GROUP * 8 * LANES, np.float32)
-    code_plane = n_views * n_rows * n_columns
+    tile = np.empty((n_filters + 4) * 8 * LANES, np.float32)
+    code_plane, is_pure = n_views * n_rows * n_columns, False
     for index in range(n_images * n_maps * n_views):
         image, parent, view = (
             index // (n_maps * n_views),
@@ -155,14 +156,16 @@ def _run_stage(
         )
         if view < n_input_views:
             source = (image * n_input_views + view) * n_maps + parent
-            _fill_planes(maps, source * n_channels * height * n_columns, width, margin, planes)
+            is_pure = _fill_planes(
+                maps, source * n_channels * height * n_columns, width, margin, planes
+            )
         first_response = ((image * n_views + view) * n_maps + parent) * n_filters * n_parts
         first_code = (index // n_views * n_kinds * n_parts * n_views + view) * n_rows
         for row in range(n_rows):
             y = row * row_step + view % row_step
             for x in range(0, n_columns, LANES):
                 at = (y + margin) * stride + margin + x
-                _respond_tile(planes, at, offsets, view * n_taps, weights, n_parts, tile)
+                _respond_tile(planes, at, offsets, view * n_taps, weights, n_parts, is_pure, tile)
                 if n_kinds:
                     out = (first_code + row) * n_columns + x
                     _hash_tile(tile, thresholds, codes, out, code_plane)
@@ -175,8 +178,11 @@ def _run_stage(
 
 
 @inlined
-def _fill_planes(maps: np.ndarray, first: int, width: int, margin: int, planes: np.ndarray) -> None:
-    """Copy a map inside the zero margin; a quaternion map becomes ``H x`` and ``e, g, h, f``."""
+def _fill_planes(maps: np.ndarray, first: int, width: int, margin: int, planes: np.ndarray) -> bool:
+    """Copy a map inside the zero margin; a quaternion map becomes ``H x`` and ``e, g, h, f``.
+
+    Returns whether it is a quaternion map with no real part, as an RGB image is.
+    """
     n_channels, height, n_columns = maps.shape[3:]
     n_planes, _, stride = planes.shape
     size, padded = height * n_columns, planes.shape[1] * stride
@@ -194,6 +200,10 @@ def _fill_planes(maps: np.ndarray, first: int, width: int, margin: int, planes: 
         for plane in range(n_planes if width < n_columns else 0):
             for x in range(width, n_columns):
                 planes[plane, y + margin, margin + x] = 0
+    real_size = splat(0)
+    for at in range(first, first + size if n_planes != n_channels else first, LANES):
+        real_size = real_size + magnitude(load(maps, at))
+    return n_planes != n_channels and is_zero(real_size)
 
 
 @inlined
@@ -204,34 +214,38 @@ def _respond_tile(
     first_tap: int,
     weights: np.ndarray,
     n_parts: int,
+    is_pure: bool,
     tile: np.ndarray,
 ) -> None:
     """The responses of LANES pixels; ``tile`` has 8 vectors a filter, and its parts come first."""
-    n_groups, n_planes, n_taps, _ = weights.shape
+    n_groups, n_planes, n_taps, size = weights.shape
     padded = planes.shape[1] * planes.shape[2]
-    weight = 0
     for group in range(n_groups):
         a = b = c = d = splat(0)
         for plane in range(n_planes):
-            middle = plane * padded + at
+            middle, weight = plane * padded + at, (group * n_planes + plane) * n_taps * size
             centre = load(planes, middle)
-            for tap in range(first_tap, first_tap + n_taps):
+            for tap in range(
+                first_tap, first_tap if is_pure and plane == 4 else first_tap + n_taps
+            ):
                 x = load(planes, middle + element(offsets, tap)) - centre
                 a = multiply_add(x, splat(element(weights, weight)), a)
                 b = multiply_add(x, splat(element(weights, weight + 1)), b)
                 c = multiply_add(x, splat(element(weights, weight + 2)), c)
-                d = multiply_add(x, splat(element(weights, weight + 3)), d)
-                weight += _GROUP
+                if size == 4:
+                    d = multiply_add(x, splat(element(weights, weight + 3)), d)
+                weight += size
             # A real response runs on through every channel; quaternion products stay apart.
-            out = (group * _GROUP * 8 + (plane if n_parts == 4 else 0)) * LANES
+            out = (group * size * 8 + (plane if n_parts == 4 else 0)) * LANES
             store(tile, out, a)
             store(tile, out + 8 * LANES, b)
             store(tile, out + 16 * LANES, c)
-            store(tile, out + 24 * LANES, d)
+            if size == 4:
+                store(tile, out + 24 * LANES, d)
             if n_parts == 4:
                 a = b = c = d = splat(0)
     if n_parts == 4:
-        for out in range(0, n_groups * _GROUP * 8 * LANES, 8 * LANES):
+        for out in range(0, n_groups * size * 8 * LANES, 8 * LANES):
             m0, m1, m2, m3 = _hadamard(
                 load(tile, out),
                 load(tile, out + LANES),

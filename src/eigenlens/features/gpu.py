@@ -25,7 +25,7 @@ _lock = threading.RLock()
 
 @contextmanager
 def _full_precision() -> Iterator[None]:
-    """TF32 keeps 10 bits of each factor, which flips codes. The switch is global, hence the lock."""
+    """TF32 keeps 10 bits of a factor, which flips codes. The switch is global, hence the lock."""
     with _lock, torch.inference_mode():
         before = torch.get_float32_matmul_precision()
         torch.set_float32_matmul_precision("highest")

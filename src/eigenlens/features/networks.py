@@ -327,7 +327,7 @@ class PCANet(Network):
         device: str = "cpu",
     ) -> None:
         # scikit-learn reads the parameters from this signature, so they are listed again.
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def settings(self) -> Settings:
         """:meta private:"""

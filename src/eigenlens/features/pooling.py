@@ -92,9 +92,9 @@ def cell_histograms(
             if len(values):
                 n_used = _list_used(counts, used)
                 for i in range(n_used):
-                    code, out = np.uint32(used[i]), np.uint64(end + i)
-                    columns[out] = cell * n_bins + code
-                    values[out] = value_of_count[counts[code]]
+                    found, out = np.uint32(used[i]), np.uint64(end + i)
+                    columns[out] = cell * n_bins + found
+                    values[out] = value_of_count[counts[found]]
                 end += n_used
             else:
                 for first in range(0, n_slots, _WORD):

@@ -26,7 +26,7 @@ def conjugate(q: np.ndarray) -> np.ndarray:
 
 
 def outer_from_moments(moments: np.ndarray) -> np.ndarray:
-    """``E[x x*]``, shape (n, n, 4), from ``moments[a, s, b, t] = E[part a of x_s * part b of x_t]``."""
+    """``E[x x*]`` (n, n, 4), from ``moments[a, s, b, t] = E[part a of x_s * part b of x_t]``."""
     units = np.eye(4)
     unit_products = multiply(units[:, None], conjugate(units)[None])
     return np.einsum("asbt,abp->stp", moments, unit_products)

@@ -1,6 +1,7 @@
 """A network's parameters, checked and spelt out stage by stage, and the limits on them."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -136,7 +137,7 @@ class Settings:
         return n_histograms * self.n_planes * 2 ** self.n_filters[-1] * (1 + self.contrast)
 
 
-def read_settings(parameters: dict[str, Any], color: str) -> Settings:
+def read_settings(parameters: Mapping[str, Any], color: str) -> Settings:
     """Check a network's parameters, as far as that is possible without images."""
     for name in _SWITCHES:
         check_option(name, parameters[name], (False, True))
@@ -172,7 +173,7 @@ def read_settings(parameters: dict[str, Any], color: str) -> Settings:
     )
 
 
-def _read_stages(parameters: dict[str, Any]) -> tuple[Any, tuple[int, ...], tuple[Any, ...]]:
+def _read_stages(parameters: Mapping[str, Any]) -> tuple[Any, tuple[int, ...], tuple[Any, ...]]:
     filters, counts, sizes = (parameters[name] for name in ("filters", "n_filters", "patch_size"))
     if isinstance(filters, list | tuple):
         filters = [_read_bank(bank, stage) for stage, bank in enumerate(filters, 1)]

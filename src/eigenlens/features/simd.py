@@ -138,6 +138,18 @@ def where_above(typing_context: Any, vector: Any, threshold: Any, value: Any) ->
 
 
 @_operation
+def is_zero(typing_context: Any, vector: Any) -> Any:
+    """Whether every lane is 0."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = builder.fcmp_unordered("!=", arguments[0], _FLOATS(None))
+        bits = builder.bitcast(lanes, ir.IntType(LANES))
+        return builder.icmp_unsigned("==", bits, bits.type(0))
+
+    return types.boolean(_vector), build
+
+
+@_operation
 def nonzero_bits(typing_context: Any, array: Any, index: Any) -> Any:
     """A uint64 whose bit ``i`` says whether element ``index + i`` of an integer array is set."""
 

@@ -1,4 +1,4 @@
-"""From scores to probabilities, by one temperature, which never changes the order of the classes."""
+"""From scores to probabilities, by one temperature, which keeps the order of the classes."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ def log_probabilities(scores: np.ndarray, sharpness: float) -> np.ndarray:
 def fit_sharpness(scores: np.ndarray, labels: np.ndarray) -> float:
     """The sharpness at which the mean confidence on held-out ``scores`` equals their accuracy.
 
-    The accuracy is smoothed by one imagined guess, so that a few easy samples never yield certainty.
+    The accuracy is smoothed by one imagined guess, so a few easy samples never yield certainty.
     """
     n_right = np.count_nonzero(scores.argmax(axis=1) == labels)
     wanted = (n_right + 1 / scores.shape[1]) / (len(labels) + 1)

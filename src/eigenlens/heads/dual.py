@@ -187,7 +187,7 @@ def _descend(
     tolerance: float,
     max_sweeps: int,
 ) -> np.ndarray:
-    """Update (classes, n) ``coefficients`` and ``scores`` on ``rows``; say which classes are done."""
+    """Update (classes, n) ``coefficients`` and ``scores`` on ``rows``; say which converged."""
     state = 1
     is_done = np.zeros(len(signs), np.bool_)
     worst = np.zeros(len(signs))

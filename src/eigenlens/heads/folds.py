@@ -19,7 +19,8 @@ def held_out_folds(
     _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
     fold_of_group = np.empty(len(firsts), int)
     fold_of_group[np.lexsort((firsts, labels[firsts]))] = np.arange(len(firsts)) % n_folds
-    counts, folds = np.bincount(labels), []
+    counts = np.bincount(labels)
+    folds: list[np.ndarray] = []
     for fold in range(n_folds):
         is_held = fold_of_group[groups] == fold
         is_lost = np.bincount(labels[is_held], minlength=len(counts)) == counts
