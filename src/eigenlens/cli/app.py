@@ -9,22 +9,27 @@ import typer
 
 from eigenlens import __version__
 from eigenlens.cli import cluster, demo, evaluate, features, inspect, predict, scene, train
+from eigenlens.cli.command import Command
 from eigenlens.cli.terminal import FAILED, warn
 from eigenlens.core.errors import InputError
 
 app = typer.Typer(
     no_args_is_help=True,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Example: eigenlens train photos/ -o photos.model",
 )
-app.command(epilog=demo.EXAMPLE)(demo.demo)
-app.command(epilog=train.EXAMPLE)(train.train)
-app.command(epilog=predict.EXAMPLE)(predict.predict)
-app.command(epilog=evaluate.EXAMPLE)(evaluate.evaluate)
-app.command(epilog=inspect.EXAMPLE)(inspect.inspect)
-app.command("map", epilog=scene.EXAMPLE)(scene.map_scene)
-app.command(epilog=features.EXAMPLE)(features.features)
-app.command(epilog=cluster.EXAMPLE)(cluster.cluster)
+for name, function, example in (
+    ("demo", demo.demo, demo.EXAMPLE),
+    ("train", train.train, train.EXAMPLE),
+    ("predict", predict.predict, predict.EXAMPLE),
+    ("evaluate", evaluate.evaluate, evaluate.EXAMPLE),
+    ("inspect", inspect.inspect, inspect.EXAMPLE),
+    ("map", scene.map_scene, scene.EXAMPLE),
+    ("features", features.features, features.EXAMPLE),
+    ("cluster", cluster.cluster, cluster.EXAMPLE),
+):
+    app.command(name, cls=Command, epilog=example)(function)
 
 
 def _show_version(wanted: bool) -> None:

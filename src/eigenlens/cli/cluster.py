@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 
 from eigenlens.cli import options
-from eigenlens.cli.options import option, read_numbers
+from eigenlens.cli.options import choice, option, read_numbers
 from eigenlens.cli.terminal import INCOMPLETE, note, say_json, warn_of_skipped
 from eigenlens.core.errors import InputError
 
-EXAMPLE = "Example: eigenlens cluster unsorted/ -k 5 -o clusters.csv"
+EXAMPLE = "eigenlens cluster unsorted/ -k 5 -o clusters.csv"
 
 
 def cluster(
@@ -17,11 +17,9 @@ def cluster(
     k: Annotated[int, option("N", "The number of clusters.", "--clusters", "-k")],
     output: options.CsvOutput = None,
     features: Annotated[
-        str, option("KIND", "auto (the default), texture, edges, layout, color or pixels.")
+        str, choice("auto texture edges layout color pixels", "What to compare (auto).")
     ] = "auto",
-    method: Annotated[
-        str, option("NAME", "The inner method: ridge (the default), shape or rssc.")
-    ] = "ridge",
+    method: Annotated[str, choice("ridge shape rssc", "The inner method (ridge).")] = "ridge",
     rounds: Annotated[int, option("N", "The most rounds with a learned transform (3).")] = 3,
     seed: Annotated[int, option("N", "For k-means (0).")] = 0,
     bands: Annotated[str | None, option("LIST", "The channels to use, from 1: 4,3,2.")] = None,
@@ -32,7 +30,7 @@ def cluster(
     device: options.Device = "cpu",
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Sort unlabelled images into clusters, by low-rank subspace clustering."""
+    """Sort unlabelled images into clusters."""
     from collections import Counter
     from itertools import islice
 

@@ -6,7 +6,7 @@ from eigenlens.cli import options
 from eigenlens.cli.terminal import note
 from eigenlens.core.errors import InputError
 
-EXAMPLE = "Example: eigenlens demo --keep tiles"
+EXAMPLE = "eigenlens demo --keep tiles"
 
 
 def demo(

@@ -5,7 +5,7 @@ from typing import Annotated
 from eigenlens.cli import options
 from eigenlens.cli.terminal import note, say_json
 
-EXAMPLE = "Example: eigenlens evaluate photos.model photos/test --report report.html"
+EXAMPLE = "eigenlens evaluate photos.model photos/test --report report.html"
 
 
 def evaluate(

@@ -7,7 +7,7 @@ import typer
 from eigenlens.cli import options
 from eigenlens.cli.terminal import INCOMPLETE, note, say_json, warn_of_skipped
 
-EXAMPLE = "Example: eigenlens features photos.model new/ -o features.npz"
+EXAMPLE = "eigenlens features photos.model new/ -o features.npz"
 
 
 def features(

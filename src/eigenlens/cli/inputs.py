@@ -36,7 +36,7 @@ def image_paths(named: Sequence[str], exclude: Patterns) -> Iterator[str]:
 def labelled_sets(
     named: Sequence[str], *, classes: Collection[str] = (), **options: Any
 ) -> list[Dataset]:
-    """A set for each root or list. Several flat folders, or one named in ``classes``, are classes."""
+    """A set for each path. Several flat folders, or one named in ``classes``, are classes."""
     names = [same_text(Path(path).absolute().name) for path in named]
     may_be_classes = len(set(names)) > 1 or set(names) <= set(map(same_text, classes))
     if (

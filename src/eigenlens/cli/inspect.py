@@ -5,7 +5,7 @@ from typing import Annotated
 from eigenlens.cli import options
 from eigenlens.cli.terminal import note, say, say_json, say_table
 
-EXAMPLE = "Example: eigenlens inspect photos.model --plot filters.png"
+EXAMPLE = "eigenlens inspect photos.model --plot filters.png"
 
 
 def inspect(

@@ -34,8 +34,9 @@ class Tally:
         if self.n_unfamiliar:
             note(f"Flagged {count(self.n_unfamiliar, 'image')} as unlike the training images.")
         if self.n_oversized:
+            height, width = model.typical_shape_
             note(
-                f"Far larger than the training images ({'{}x{}'.format(*model.typical_shape_)} px): "
+                f"Far larger than the training images ({height}x{width} px): "
                 f"{count(self.n_oversized, 'image')}. To classify a scene tile by tile, use "
                 "'eigenlens map MODEL IMAGE -o map.png'."
             )

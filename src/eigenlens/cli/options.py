@@ -9,13 +9,22 @@ from eigenlens.core.errors import InputError
 
 def option(metavar: str | None, text: str, *names: str, panel: str | None = None) -> Any:
     """An option whose help text states its own default."""
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+def choice(words: str, text: str = "", *, panel: str | None = None) -> Any:
+    """An option that takes one of ``words``, which the shell completes and the library checks."""
+    *others, last = choices = words.split()
     return typer.Option(
-        *names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False
+        metavar="NAME",
+        help=f"{', '.join(others)} or {last}. {text}".strip(),
+        rich_help_panel=panel,
+        autocompletion=lambda: choices,
     )
 
 
 def argument(metavar: str, text: str) -> Any:
-    return typer.Argument(metavar=metavar, help=text, show_default=False)
+    return typer.Argument(metavar=metavar, help=text)
 
 
 Model = Annotated[str, argument("MODEL", "A model file from train.")]
@@ -36,7 +45,7 @@ _RUN = "Running"
 Json = Annotated[bool, option(None, "Print the result as one JSON object.", "--json", panel=_RUN)]
 Quiet = Annotated[bool, option(None, "Hide notes and progress.", "--quiet", "-q", panel=_RUN)]
 Jobs = Annotated[int, option("N", "Threads. By default, every core.", "--jobs", "-j", panel=_RUN)]
-Device = Annotated[str, option("NAME", "cpu (the default), or cuda for a GPU.", panel=_RUN)]
+Device = Annotated[str, choice("cpu cuda", "By default, cpu.", panel=_RUN)]
 Scheduler = Annotated[
     str | None, option("ADDRESS", "Spread the work over this Dask cluster.", panel=_RUN)
 ]

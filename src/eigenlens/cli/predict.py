@@ -7,7 +7,7 @@ import typer
 from eigenlens.cli import options
 from eigenlens.cli.terminal import INCOMPLETE
 
-EXAMPLE = "Example: eigenlens predict photos.model new/ -o labels.csv"
+EXAMPLE = "eigenlens predict photos.model new/ -o labels.csv"
 
 
 def predict(
@@ -24,7 +24,7 @@ def predict(
     device: options.Device = "cpu",
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Label images, and flag those that are unlike the training images."""
+    """Label images, and flag the unfamiliar ones."""
     from eigenlens.cli.inputs import image_paths
     from eigenlens.cli.labelling import write_predictions
     from eigenlens.cli.outputs import check_outputs

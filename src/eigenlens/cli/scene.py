@@ -7,7 +7,7 @@ from eigenlens.cli.options import option, read_size
 from eigenlens.cli.terminal import note, say_json, say_table
 from eigenlens.report.text import count, percent
 
-EXAMPLE = "Example: eigenlens map land.model scene.tif -o map.png --csv tiles.csv"
+EXAMPLE = "eigenlens map land.model scene.tif -o map.png --csv tiles.csv"
 
 
 def map_scene(
@@ -29,7 +29,7 @@ def map_scene(
     device: options.Device = "cpu",
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Classify a large image tile by tile, and draw the classes over it."""
+    """Classify a large image tile by tile, and draw a map."""
     from eigenlens.cli.outputs import check_outputs, csv_output
     from eigenlens.cli.running import load_classifier, running
     from eigenlens.report.rendering import figure_format, map_figure, save_figure

@@ -6,14 +6,17 @@ from typing import Annotated
 import typer
 
 from eigenlens.cli import options
-from eigenlens.cli.options import option
+from eigenlens.cli.options import choice, option
 
-EXAMPLE = "Example: eigenlens train photos/train -o photos.model --test photos/test"
+EXAMPLE = "eigenlens train photos/train -o photos.model --test photos/test"
 
-_model = partial(option, panel="Model (by default, chosen from the training images)")
-_network = partial(option, panel="Your own network, in place of a recipe")
-_head = partial(option, panel="Head")
-_tree = partial(option, panel="Tree and forest heads")
+_MODEL = "Model (by default, chosen from the training images)"
+_NETWORK = "Your own network, in place of a recipe (defaults in brackets)"
+_HEAD = "Head"
+_TREE = "Tree and forest heads"
+_model, _network, _head, _tree = (
+    partial(option, panel=panel) for panel in (_MODEL, _NETWORK, _HEAD, _TREE)
+)
 
 
 def train(
@@ -30,7 +33,7 @@ def train(
     label_pattern: options.LabelPattern = None,
     # settings.py reads the options from here to max_samples, by name.
     recipe: Annotated[
-        str | None, _model("NAME", "texture, oriented, layout, object or color.")
+        str | None, choice("texture oriented layout object color", panel=_MODEL)
     ] = None,
     like: Annotated[str | None, _model("MODEL", "Reuse this model's choices.")] = None,
     image_size: Annotated[
@@ -44,7 +47,7 @@ def train(
         bool, _model(None, "Skip the estimate and the calibration.", "--no-validate")
     ] = False,
     seed: Annotated[int | None, _model("N", "For random filters and trees (0).")] = None,
-    network: Annotated[str | None, _network("NAME", "qpcanet, pcanet-rgb or pcanet-gray.")] = None,
+    network: Annotated[str | None, choice("qpcanet pcanet-rgb pcanet-gray", panel=_NETWORK)] = None,
     n_filters: Annotated[str | None, _network("LIST", "Filters in each stage (8,8).")] = None,
     patch_size: Annotated[
         str | None, _network("SIZES", "One size (3), or one a stage: 3x5,7.")
@@ -54,7 +57,7 @@ def train(
     filters: Annotated[
         str | None, _network("KIND", "pca, random (RandNet), or an .npz of banks.")
     ] = None,
-    pooling: Annotated[str | None, _network("KIND", "blocks, pyramid or image.")] = None,
+    pooling: Annotated[str | None, choice("blocks pyramid image", panel=_NETWORK)] = None,
     normalize: Annotated[
         bool, _network(None, "Scale each histogram as PCANet does.", "--normalize")
     ] = False,
@@ -70,7 +73,8 @@ def train(
         bool, _network(None, "Add covariances of edges and colours.", "--contrast-covariance")
     ] = False,
     head: Annotated[
-        str | None, _head("NAME", "ridge (a recipe's), svm (a network's), tree or forest.")
+        str | None,
+        choice("ridge svm tree forest", "By default ridge, or svm after a network.", panel=_HEAD),
     ] = None,
     alpha: Annotated[float | None, _head("X", "ridge: the penalty (by leave-one-out).")] = None,
     gamma: Annotated[float | None, _head("X", "ridge: how narrow the kernel is.")] = None,
@@ -80,8 +84,8 @@ def train(
     n_components: Annotated[
         str | None, _tree("LIST", "A split's rows, by depth: 48, or all,all,128.")
     ] = None,
-    learner: Annotated[str | None, _tree("NAME", "low_rank, identity, pca, lda or random.")] = None,
-    solver: Annotated[str | None, _tree("NAME", "fast or subgradient.")] = None,
+    learner: Annotated[str | None, choice("low_rank identity pca lda random", panel=_TREE)] = None,
+    solver: Annotated[str | None, choice("fast subgradient", panel=_TREE)] = None,
     ridge: Annotated[float | None, _tree("X", "Raise it if a tree overfits.")] = None,
     n_atoms: Annotated[int | None, _tree("N", "Atoms in each dictionary.")] = None,
     n_nonzero: Annotated[int | None, _tree("N", "Atoms that one image may use.")] = None,
@@ -94,7 +98,7 @@ def train(
     device: options.Device = "cpu",
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Train a classifier on labelled images, and estimate its accuracy."""
+    """Train a classifier, and estimate its accuracy."""
     from eigenlens.cli.outputs import check_outputs
     from eigenlens.cli.running import running
     from eigenlens.cli.training import find_training_data, train_and_tell

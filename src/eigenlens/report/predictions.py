@@ -33,11 +33,7 @@ def predictions(model: Any, paths: Iterator[str]) -> Iterator[list[Prediction]]:
     first = list(islice(paths, _LISTED_AHEAD))
     given, to_assess = tee(chain(first, paths))
     # A known number of images is shared out evenly, and gets a progress bar with an end.
-    if len(first) < _LISTED_AHEAD:
-        parts = model.assess(first)
-    else:
-        parts = model.assess(to_assess)
-    for part in parts:
+    for part in model.assess(first if len(first) < _LISTED_AHEAD else to_assess):
         likeliest, confidence = part.proba.argmax(axis=1).tolist(), part.proba.max(axis=1).tolist()
         unfamiliar = part.unfamiliar.tolist()
         is_oversized = (part.shapes.prod(axis=1) >= largest).tolist()

@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-
 # Control codes, marks that reorder or break a line, and bytes of a file name that are not text.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
