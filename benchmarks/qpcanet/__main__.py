@@ -3,9 +3,11 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from itertools import chain
 
 from benchmarks.harness import MissingData, Store
 from benchmarks.qpcanet import datasets, page
+from benchmarks.qpcanet.causes import READINGS, Reading, run_reading
 from benchmarks.qpcanet.cells import PARTS, cells_of, relative_cost, run_cell
 from benchmarks.qpcanet.protocols import PROTOCOLS
 
@@ -36,9 +38,10 @@ def main(words: Sequence[str] | None = None) -> None:
 
     store = Store("qpcanet", fresh=arguments.fresh)
     sets = available(arguments.sets)
+    planned = [READINGS if part == "causes" else cells_of(part) for part in arguments.parts]
     cells = [
         cell
-        for cell in dict.fromkeys(cell for part in arguments.parts for cell in cells_of(part))
+        for cell in dict.fromkeys(chain(*planned))
         if cell.data in sets
         and cell.network in (arguments.networks or [cell.network])
         and cell.patch in (arguments.patches or [cell.patch])
@@ -47,7 +50,8 @@ def main(words: Sequence[str] | None = None) -> None:
     for split in range(min(arguments.splits, max(p.n_splits for p in PROTOCOLS.values()))):
         for cell in sorted(cells, key=relative_cost):
             if split < PROTOCOLS[cell.data].n_splits and store.get((*cell, split)) is None:
-                result = run_cell(cell, split, n_jobs=arguments.jobs)
+                run = run_reading if isinstance(cell, Reading) else run_cell
+                result = run(cell, split, n_jobs=arguments.jobs)
                 store.put((*cell, split), result)
                 note = "{accuracy:.2f}% in {cpu_seconds:.1f} CPU seconds".format(**result)
                 print(*cell, f"split {split}: {note}", file=sys.stderr, flush=True)

@@ -22,7 +22,7 @@ CONTROLS = (
 )
 CONTROL_PATCHES = 3, 5
 FILTER_COUNTS = range(2, 10)
-PARTS = "tables", "controls", "figure2", "mnist", "default"
+PARTS = "tables", "causes", "controls", "figure2", "mnist", "default"
 
 
 class Cell(NamedTuple):
@@ -51,12 +51,12 @@ def cells_of(part: str) -> Iterator[Cell]:
             yield Cell(data, DEFAULT)
 
 
-def relative_cost(cell: Cell) -> float:
+def relative_cost(cell: Any) -> float:
     """A rough figure, used only to run cheap cells first."""
     maps = (4 if "QPCANet" in cell.network or "Wide" in cell.network else 1) * (
         8 if cell.network.endswith("2") else 1
     )
-    return maps * datasets.load(cell.data)[0][..., 0].size * (cell.patch + cell.n_last)
+    return maps * datasets.load(cell.data)[0][..., 0].size * (cell.patch + 8)
 
 
 def split_rows(data: str, split: int) -> tuple[np.ndarray, np.ndarray]:
@@ -124,7 +124,7 @@ def run_cell(cell: Cell, split: int, *, n_jobs: int = -1) -> dict[str, float]:
     }
 
 
-def stored(store: Store, cell: Cell, measure: str = "accuracy") -> dict[int, float]:
+def stored(store: Store, cell: Any, measure: str = "accuracy") -> dict[int, float]:
     """A measure for each split that has been run."""
     results = {split: store.get((*cell, split)) for split in range(PROTOCOLS[cell.data].n_splits)}
     return {split: result[measure] for split, result in results.items() if result}

@@ -9,6 +9,7 @@ from benchmarks.harness import Store
 from benchmarks.qpcanet import datasets
 from benchmarks.qpcanet.cells import FILTER_COUNTS, Cell, build_network, split_rows, stored
 from benchmarks.qpcanet.protocols import PATCHES
+from eigenlens.plots import plot_filters
 
 
 def filter_count_figure(store: Store) -> Figure:
@@ -31,10 +32,12 @@ def filter_count_figure(store: Store) -> Figure:
 
 
 def filters_figure(network: str) -> Figure:
-    from eigenlens.plots import plot_filters
-
     images = datasets.load("caltech101")[0][split_rows("caltech101", 0)[0]]
-    return plot_filters(build_network(Cell("caltech101", network, 3), images).fit(images))
+    fitted = build_network(Cell("caltech101", network, 3), images).fit(images)
+    n_rows = sum(bank.shape[-1] for bank in fitted.filters_)
+    figure = Figure(figsize=(6, 0.7 + 0.55 * n_rows), layout="constrained")
+    plot_filters(fitted, ax=figure.subplots())
+    return figure
 
 
 def draw(store: Store, folder: Path) -> None:

@@ -4,6 +4,7 @@ from statistics import fmean
 
 from benchmarks.harness import DOCS, Store, markdown_table, mean_and_spread, update_page
 from benchmarks.qpcanet import figures
+from benchmarks.qpcanet.causes import READINGS
 from benchmarks.qpcanet.cells import CONTROL_PATCHES, CONTROLS, DEFAULT, Cell, cells_of, stored
 from benchmarks.qpcanet.protocols import PATCHES, PROTOCOLS
 
@@ -74,6 +75,30 @@ def controls_table(store: Store) -> str:
     return markdown_table(["Control", *(PROTOCOLS[data].title for data in sets)], rows)
 
 
+def causes_table(store: Store) -> str:
+    """Every figure of a row is a mean over the same splits."""
+    rows = []
+    for reading in READINGS:
+        protocol, own = PROTOCOLS[reading.data], stored(store, reading.cell)
+        columns = own, stored(store, reading), stored(store, reading, "one_vs_one")
+        splits = own.keys() & columns[1].keys()
+        paper = protocol.paper(reading.network, reading.patch)
+        means = [f"{fmean(x[i] for i in splits):.1f}" if splits else NOT_RUN for x in columns]
+        name = f"{protocol.title}, {reading.network}, {reading.patch}x{reading.patch}"
+        rows.append(
+            [
+                name,
+                f"{paper:.1f}" if paper else "",
+                means[0],
+                reading.features,
+                *means[1:],
+                len(splits),
+            ]
+        )
+    header = "Cell", "Paper", "Ours", "Features", "One-vs-rest", "One-vs-one", "Splits"
+    return markdown_table(header, rows)
+
+
 def class_means(store: Store) -> str:
     rows = [
         [network, *(ours(store, Cell("caltech101", network, k), "class_accuracy") for k in PATCHES)]
@@ -94,6 +119,7 @@ def sections(store: Store) -> dict[str, str]:
         "summary": summary(store),
         **{data: results_table(store, data) for data in TABLES},
         "class means": class_means(store),
+        "causes": causes_table(store),
         "controls": controls_table(store),
         "mnist": mnist_table(store),
     }

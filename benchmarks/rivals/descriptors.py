@@ -18,6 +18,7 @@ MIXES = [
     ("hog", "lbp grid"),
     ("hog",),
     ("lbp",),
+    ("lbp grid",),
 ]
 
 

@@ -14,7 +14,15 @@ from benchmarks.rivals.folders import batches, decode_square, working_size
 SIZE, SCALES, ANGLES = 96, 3, 8
 GRIDS = 1, 2, 6
 # The poolings among which cross-validation chooses.
-MIXES = [("unturned",), ("1x1",), ("unturned", "1x1"), ("unturned", "2x2"), ("2x2",), ("6x6",)]
+MIXES = [
+    ("unturned",),
+    ("1x1",),
+    ("unturned", "1x1"),
+    ("unturned", "2x2"),
+    ("2x2",),
+    ("6x6",),
+    ("6x6 relative",),
+]
 
 
 @torch.inference_mode()
@@ -32,7 +40,15 @@ def features(paths: Sequence[Path]) -> dict[str, np.ndarray]:
         means = [part.mean((-2, -1)) for part in (luma, *chroma.unbind(1))]
         pooled["unturned"] = torch.cat([over_turns(mean) for mean in means], dim=1)
         rows.append({name: torch.log(x.abs() + 1e-5).numpy() for name, x in pooled.items()})
-    return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+    groups = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+    return {**groups, "6x6 relative": relative(groups["6x6"])}
+
+
+def relative(logarithms: np.ndarray) -> np.ndarray:
+    """The luma's coefficients over their geometric mean in each cell, which cancels lighting."""
+    n_chroma = 2 * (1 + SCALES * ANGLES)
+    luma = logarithms.reshape(len(logarithms), -1, GRIDS[-1] ** 2)[:, 1:-n_chroma]
+    return (luma - luma.mean(axis=1, keepdims=True)).reshape(len(luma), -1)
 
 
 def over_turns(coefficients: torch.Tensor) -> torch.Tensor:

@@ -26,10 +26,18 @@ class TorchNetwork:
         A fitted network's ``filters_``.
     quaternion : bool
         Whether the parts are a quaternion's, or channels.
+    mean_axes : tuple of int
+        The axes of a bank over which a patch loses its mean; by default, part by part.
     """
 
     def __init__(
-        self, banks: Sequence[np.ndarray], *, quaternion: bool, block_size: int, overlap: float
+        self,
+        banks: Sequence[np.ndarray],
+        *,
+        quaternion: bool,
+        block_size: int,
+        overlap: float,
+        mean_axes: tuple[int, ...] = (1, 2),
     ) -> None:
         self.parts = 4 if quaternion else 1
         self.n_bins = 2 ** len(banks[-1])
@@ -37,7 +45,8 @@ class TorchNetwork:
         self.stride = max(1, math.floor((1 - overlap) * block_size + 0.5 + 1e-9))
         gain = math.prod(math.sqrt(bank.shape[1] * bank.shape[2]) for bank in banks)
         self.threshold = max(1e-3, 1e-4 * gain)
-        weights = [real_weights(bank, quaternion) for bank in banks]
+        centred = [bank - bank.mean(axis=mean_axes, keepdims=True) for bank in banks]
+        weights = [real_weights(bank, quaternion) for bank in centred]
         if quaternion:
             weights[0] = weights[0][:, :, 1:]  # a pixel's real part is zero
         # With eight filters side by side, a pixel's bits are the bytes of one 64-bit word.
@@ -112,11 +121,11 @@ def correlate(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
 
 
 def real_weights(bank: np.ndarray, quaternion: bool) -> torch.Tensor:
-    """A bank as real filters of shape (L, parts out, parts in, k1, k2), less their mean taps."""
-    centred = np.moveaxis(bank - bank.mean(axis=(1, 2), keepdims=True), -1, 0)
+    """A bank as real filters of shape (L, parts out, parts in, k1, k2)."""
+    parts = np.moveaxis(bank, -1, 0)
     if quaternion:
-        a, b, c, d = centred  # multiplying by the conjugate from the left
+        a, b, c, d = parts  # multiplying by the conjugate from the left
         matrix = np.array([[a, b, c, d], [-b, a, d, -c], [-c, -d, a, b], [-d, c, -b, a]])
     else:
-        matrix = centred[None]
+        matrix = parts[None]
     return torch.tensor(np.moveaxis(matrix, 2, 0), dtype=torch.float32)

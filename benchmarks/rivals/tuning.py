@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.model_selection import StratifiedKFold, cross_val_score, cross_validate
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -48,21 +49,31 @@ def tuned_svm(
             squared = euclidean_distances(Z, Z[:n], squared=True)
             distances[name, standardise] = squared / max(squared[:n].mean(), 1e-12)
 
-    def kernel(mix: Sequence[str], standardise: bool, gamma: float, **_: float) -> np.ndarray:
-        return np.exp(-gamma * np.mean([distances[name, standardise] for name in mix], axis=0))
+    def prepare(
+        mix: Sequence[str], standardise: bool, one_vs_rest: bool, gamma: float, C: float
+    ) -> tuple[Any, np.ndarray]:
+        svm = SVC(kernel="precomputed", C=C)
+        kernel = np.exp(-gamma * np.mean([distances[name, standardise] for name in mix], axis=0))
+        return OneVsRestClassifier(svm) if one_vs_rest else svm, kernel
 
     def validate(settings: dict[str, Any]) -> float:
-        svm = SVC(kernel="precomputed", C=settings["C"])
-        return cross_val_score(svm, kernel(**settings)[:n], labels, cv=FOLDS).mean()
+        svm, kernel = prepare(**settings)
+        return cross_val_score(svm, kernel[:n], labels, cv=FOLDS).mean()
 
     # One setting at a time, each from the best so far.
-    best = {"mix": mixes[0], "standardise": False, "gamma": 0.5, "C": 100}
+    best = {"mix": mixes[0], "standardise": False, "one_vs_rest": False, "gamma": 0.5, "C": 100}
     score = validate(best)
-    choices = {"mix": mixes, "standardise": [True], "gamma": [0.05, 2], "C": [3, 1000]}
+    choices = {
+        "mix": mixes,
+        "standardise": [True],
+        "one_vs_rest": [True],
+        "gamma": [0.05, 2],
+        "C": [3, 1000],
+    }
     for name, values in choices.items():
         for trial in [{**best, name: value} for value in values if value != best[name]]:
             if (trial_score := validate(trial)) > score:
                 best, score = trial, trial_score
-    K = kernel(**best)
-    predicted = SVC(kernel="precomputed", C=best["C"]).fit(K[:n], labels).predict(K[n:])
+    svm, kernel = prepare(**best)
+    predicted = svm.fit(kernel[:n], labels).predict(kernel[n:])
     return predicted, {**best, "validation_accuracy": score}
