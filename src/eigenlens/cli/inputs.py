@@ -1,5 +1,6 @@
 """From the paths on a command line to images, labelled or not."""
 
+import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -8,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.cli.terminal import note, some
+from eigenlens.cli.terminal import note, some, warn
 from eigenlens.core.errors import InputError
-from eigenlens.images.dataset import Dataset, same_text
+from eigenlens.images.dataset import Dataset, same_text, split_named
 from eigenlens.images.find import find_dataset
 from eigenlens.images.lists import read_list
 from eigenlens.images.walk import Folder, Patterns, exclusion, iter_image_paths
@@ -37,8 +38,9 @@ def labelled_sets(
     named: Sequence[str], *, classes: Collection[str] = (), **options: Any
 ) -> list[Dataset]:
     """A set for each path. Several flat folders, or one named in ``classes``, are classes."""
-    names = [same_text(Path(path).absolute().name) for path in named]
-    may_be_classes = len(set(names)) > 1 or set(names) <= set(map(same_text, classes))
+    names = [same_text(Path(os.path.abspath(path)).name) for path in named]  # noqa: PTH100
+    are_several = len(set(names)) > 1 and not all(map(split_named, names))
+    may_be_classes = are_several or set(names) <= set(map(same_text, classes))
     if (
         may_be_classes
         and options["label_pattern"] is None
@@ -56,6 +58,8 @@ def labelled_sets(
 
 def scoring_part(found: Dataset) -> Dataset:
     """The test split, or else the validation split, or else all."""
+    if found.split_names == ("train",):
+        warn(f"{found.origin} has no labelled test or val split: scoring on its training images.")
     if found.held_out is None:
         return found
     if len(found.split_names) > 1:

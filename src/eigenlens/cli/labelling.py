@@ -78,7 +78,7 @@ def _csv_rows(output: str | None, names: list[str]) -> Iterator[Callable[[list[P
 @contextmanager
 def _json_rows(tally: Tally, names: list[str]) -> Iterator[Callable[[list[Prediction]], None]]:
     def text(row: Prediction) -> str:
-        entry = dict(zip(COLUMNS, row, strict=False))
+        entry: dict[str, Any] = dict(zip(COLUMNS, row, strict=False))
         if names:
             shares = dict(zip(names, row.proba.tolist(), strict=True))
             entry["probabilities"] = shares if row.error is None else None

@@ -72,7 +72,7 @@ def _choices_of(earlier: Any) -> Flags:
     if earlier.recipe_ is not None:
         return choices | {"recipe": earlier.recipe_}
     network, sizing = earlier.networks_[0], earlier.predictor_.extractor.sizings[0]
-    return choices | {"features": clone(network), "image_size": sizing.shape or sizing.side}
+    return choices | {"features": clone(network), "image_size": sizing.shape}
 
 
 def _network(flags: Flags, earlier: Any) -> Any:

@@ -125,7 +125,7 @@ def _most_confused(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> 
 
 def _draw_cells(ax: Axes, counts: np.ndarray) -> np.ndarray:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    is_right = np.eye(*counts.shape, dtype=bool)
+    is_right = np.eye(len(counts), counts.shape[1], dtype=bool)
     for palette, hidden in (("Blues", ~is_right), ("Oranges", is_right)):
         cells = np.ma.array(shares, mask=hidden | (counts == 0))
         # The root, from below zero, keeps a single mistake visible in a large class.

@@ -1,0 +1,65 @@
+import io
+
+import numpy as np
+import pytest
+from pictures import KINDS, textures
+from PIL import Image
+from sklearn import metrics
+
+from eigenlens import ImageClassifier
+from eigenlens.report import audit
+from eigenlens.report.evaluation import Evaluation, calibration
+from eigenlens.report.text import percent, printable
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scores_agree_with_scikit_learn(seed):
+    rng = np.random.default_rng(seed)
+    truth, predicted = rng.integers(0, 5, 80), rng.integers(1, 6, 80)
+    result = Evaluation(list("abcdef"), 6, np.arange(80), truth, predicted, rng.random(80))
+    precision, recall, _, support = metrics.precision_recall_fscore_support(
+        truth, predicted, zero_division=np.nan
+    )
+    ours = np.array([row[1:] for row in result.classes], float)
+    np.testing.assert_allclose(ours, np.column_stack([support, precision, recall]))
+    assert result.balanced_accuracy == pytest.approx(np.nanmean(recall))
+    matrix = metrics.confusion_matrix(truth, predicted)
+    assert result.confusions[0].n_images == matrix[~np.eye(6, dtype=bool)].max()
+    assert len(result.mistakes) == 80 - matrix.trace()
+    assert (np.diff(result.confidence[result.mistakes]) <= 0).all()
+
+
+def test_calibration_error_weighs_the_bands_by_their_images():
+    bands = calibration(np.array([1, 1, 0, 0], bool), np.array([1.0, 0.95, 0.9, 0.25]))
+    assert bands.error == pytest.approx(0.75 * (0.95 - 2 / 3) + 0.25 * 0.25)
+
+
+def test_flipped_labels_head_the_suspects():
+    images, labels = textures(40)
+    flipped = np.random.default_rng(0).choice(120, 6, replace=False)
+    labels[flipped] = [KINDS[KINDS.index(label) - 1] for label in labels[flipped]]
+    model = ImageClassifier(recipe="texture", image_size=24).fit(images, labels)
+    top = audit.suspect_labels(model, np.arange(120))[:6]
+    assert {suspect.path for suspect in top} == set(flipped)
+    assert all(suspect.suggested == KINDS[suspect.path // 40] for suspect in top)
+    held_out = audit.held_out_evaluation(model, np.arange(120))
+    assert held_out.accuracy == model.validation_.accuracy
+
+
+def test_copies_conflict_only_across_classes_and_groups_are_no_copies():
+    images, labels = textures(10)
+    images[1], images[12] = images[0], images[2]
+    file = io.BytesIO()
+    Image.fromarray(images[3]).save(file, "JPEG", quality=98)
+    images[23] = np.asarray(Image.open(file))
+    model, rows = ImageClassifier(recipe="texture", image_size=24), np.arange(30)
+    found = audit.conflicting_copies(model.fit(images, labels), rows, had_groups=False)
+    assert [(c.paths, c.identical) for c in found] == [([2, 12], True), ([3, 23], False)]
+    assert audit.count_repeats(model) == 2
+    found = audit.conflicting_copies(model.fit(images, labels, rows % 5), rows, had_groups=True)
+    assert [conflict.paths for conflict in found] == [[2, 12]]
+
+
+def test_text_is_shown_as_text():
+    assert printable("é 猫\x1b[0m\n\u202e\udce9") == r"é 猫\x1b[0m\n\u202e\udce9"
+    assert [percent(share) for share in (1, 0.99999, None)] == ["100.0%", "99.9%", "-"]
