@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import log_softmax
 
-from eigenlens.heads.calibration import calibration_error, fit_sharpness, log_probabilities
+from eigenlens.heads.calibration import fit_sharpness, log_probabilities
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
@@ -14,7 +14,8 @@ def test_the_true_temperature_is_recovered_on_any_scale(scale):
     sharpness = fit_sharpness(scores * scale, labels)
     assert sharpness * scale == pytest.approx(3, rel=0.1)
     confidences = np.exp(log_probabilities(scores * scale, sharpness)).max(axis=1)
-    assert calibration_error(confidences, scores.argmax(axis=1) == labels) <= 0.03
+    errors = confidences - (scores.argmax(axis=1) == labels)
+    assert np.abs(np.bincount((15 * confidences).astype(int), errors)).sum() / 5000 <= 0.03
 
 
 def test_probabilities_are_the_softmax_even_of_huge_scores():
@@ -30,8 +31,3 @@ def test_probabilities_are_the_softmax_even_of_huge_scores():
 def test_little_evidence_gives_little_confidence(scores, low, high):
     sharpness = fit_sharpness(scores, np.arange(4))
     assert low <= np.exp(log_probabilities(scores, sharpness)).max() <= high
-
-
-def test_calibration_error_by_hand():
-    confidences, is_right = np.array([1.0, 1.0, 0.3, 0.3]), np.array([True, False, True, True])
-    assert calibration_error(confidences, is_right) == pytest.approx(0.5 * 0.5 + 0.5 * 0.7)

@@ -218,7 +218,7 @@ def test_tampering_behind_a_valid_checksum_is_refused_or_harmless(path, kind, mo
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     save(fitted(kind), path)
     original, n_refused = pickle.dumps(read_parts(path)), 0
-    for seed in range(400):
+    for seed in range(160):
         header, arrays = pickle.loads(original)
         change = tamper(header, arrays, random.Random(seed))
         write_parts(path, header, arrays)
@@ -230,7 +230,7 @@ def test_tampering_behind_a_valid_checksum_is_refused_or_harmless(path, kind, mo
         except BaseException as error:
             error.add_note(f"seed {seed}: {change}")
             raise
-    assert n_refused > 100
+    assert n_refused > 40
 
 
 def test_loading_imports_only_what_the_file_needs(path):

@@ -1,6 +1,7 @@
 """From features to scores: the optional compression and the head, whoever made them."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import check_array, get_tags
 
+from eigenlens.core.checks import check_integer, check_option
 from eigenlens.core.errors import InputError
 from eigenlens.core.matrix import ArrayMatrix, FeatureMatrix, dense
 from eigenlens.core.state import Saveable, expect
@@ -15,6 +17,12 @@ from eigenlens.heads.base import Head
 from eigenlens.heads.folds import held_out_folds, spread_sample
 from eigenlens.heads.kernel_ridge import KernelRidgeClassifier
 
+HEADS = {
+    "ridge": ("heads.kernel_ridge", "KernelRidgeClassifier"),
+    "svm": ("heads.svm", "LinearSVMClassifier"),
+    "tree": ("subspace.tree", "TransformTreeClassifier"),
+    "forest": ("subspace.forest", "TransformForestClassifier"),
+}
 MAX_FOREIGN_BYTES = 2**33  # of the array that an estimator of another library is handed
 _COMPRESSION_SAMPLE = 4096
 _NARROW = 2**16
@@ -59,6 +67,26 @@ class Decider(Saveable):
             self.compressor is None or hasattr(self.compressor, "components_"),
             "compression is amiss",
         )
+
+
+def make_template(compress: Any, head: Any, n_jobs: int | None) -> Decider:
+    """The unfitted estimators that `ImageClassifier`'s parameters stand for."""
+    if compress is not None and not hasattr(compress, "fit"):
+        compress = _ours("subspace.transform", "LowRankTransform")(
+            n_components=check_integer("compress", compress)
+        )
+    if not (hasattr(head, "fit") and hasattr(head, "predict")):
+        check_option("head", head, HEADS)
+        head = _ours(*HEADS[head])()
+        if hasattr(head, "random_state"):
+            head.random_state = 0
+    if hasattr(head, "state_tag") and "n_jobs" in head.get_params():  # ours share our threads
+        head = clone(head).set_params(n_jobs=n_jobs)
+    return Decider(compress, head)
+
+
+def _ours(module: str, name: str) -> Any:
+    return getattr(import_module(f"eigenlens.{module}"), name)  # most runs need no subspace code
 
 
 def fit_decider(

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from eigenlens.classifier.decision import Decider, fit_decider
+from eigenlens.classifier.decision import Decider, fit_decider, make_template
 from eigenlens.classifier.duplicates import join_copies
 from eigenlens.classifier.extraction import Extractor, extract_all, weighed
 from eigenlens.classifier.planning import plan_network, plan_recipe
@@ -20,7 +20,7 @@ from eigenlens.classifier.recipes import RECIPES, Recipe
 from eigenlens.classifier.results import Assessment, TrainingNotes, Validation, summarise
 from eigenlens.classifier.sizing import Sizing
 from eigenlens.classifier.training_set import TrainingSet, read_training_set
-from eigenlens.core.checks import check_integer, check_option, check_pair
+from eigenlens.core.checks import check_option, check_pair
 from eigenlens.core.errors import InputError
 from eigenlens.core.inputs import expect_classes
 from eigenlens.core.matrix import StackedMatrix
@@ -31,12 +31,11 @@ from eigenlens.features.networks import Network
 from eigenlens.heads.calibration import fit_sharpness, log_probabilities
 from eigenlens.heads.folds import spread_sample
 from eigenlens.heads.kernel import fit_kernel
-from eigenlens.heads.kernel_ridge import DEFAULT_GAMMA, KernelRidgeClassifier
+from eigenlens.heads.kernel_ridge import DEFAULT_GAMMA
 from eigenlens.heads.novelty import fit_familiarity
 from eigenlens.heads.svm import LinearSVMClassifier, check_weight_count
 from eigenlens.images.source import ImageSource, as_source, check_bands
 
-HEADS = ("ridge", "svm", "tree", "forest")
 _LEAST_READ_SIDE = 256
 _WEIGHING_SAMPLE = 1024
 _FEWEST_REFERENCES, _MOST_REFERENCES = 64, 256
@@ -138,7 +137,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         skip_unreadable : bool, default=False
             Leave out files that cannot be read, in place of raising `UnreadableImageError`.
         """
-        template, size = self._template(), self._checked_size()
+        size = self._check_parameters()
+        default_head = "ridge" if self.features is None else "svm"
+        head = default_head if self.head is None else self.head
+        template = make_template(self.compress, head, self.n_jobs)
         source = self._training_source(X, size)
         data = read_training_set(source, y, groups, self.n_jobs, skip_unreadable)
         recipe, extractor = self._plan(data, size)
@@ -216,7 +218,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
 
-    def _checked_size(self) -> tuple[int, int] | None:
+    def _check_parameters(self) -> tuple[int, int] | None:
+        """Refuse what can be refused without images; return the wanted size."""
+        check_device(self.device)
+        check_option("validate", self.validate, (False, True))
         if self.features is not None:
             if not isinstance(self.features, Network):
                 raise InputError(f"features must be a QPCANet or a PCANet, not {self.features!r}.")
@@ -236,22 +241,6 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
             if size is not None:
                 settings.check_size(*size)
         return size
-
-    def _template(self) -> Decider:
-        """The unfitted compression and head."""
-        check_device(self.device)
-        check_option("validate", self.validate, (False, True))
-        compressor, head = self.compress, self.head
-        if compressor is not None and not hasattr(compressor, "fit"):
-            compressor = _low_rank(compressor)
-        if head is None:
-            head = "ridge" if self.features is None else "svm"
-        if not (hasattr(head, "fit") and hasattr(head, "predict")):
-            check_option("head", head, HEADS)
-            head = _named_head(head)
-        if hasattr(head, "state_tag") and hasattr(head, "n_jobs"):  # ours, which share our threads
-            head = clone(head).set_params(n_jobs=self.n_jobs)
-        return Decider(compressor, head)
 
     def _training_source(self, X: Any, size: tuple[int, int] | None) -> ImageSource:
         source = as_source(X, bands=self.bands)
@@ -317,20 +306,3 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         return map_chunks(
             function, chunks, n_jobs=self.n_jobs, task="Classifying", total=total, remote=True
         )
-
-
-def _low_rank(n_components: Any) -> Any:
-    from eigenlens.subspace.transform import LowRankTransform
-
-    return LowRankTransform(n_components=check_integer("compress", n_components))
-
-
-def _named_head(name: str) -> Any:
-    if name in ("ridge", "svm"):
-        return KernelRidgeClassifier() if name == "ridge" else LinearSVMClassifier()
-    from eigenlens.subspace.forest import TransformForestClassifier
-    from eigenlens.subspace.tree import TransformTreeClassifier
-
-    return (TransformTreeClassifier if name == "tree" else TransformForestClassifier)(
-        random_state=0
-    )

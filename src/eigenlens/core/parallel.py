@@ -1,7 +1,9 @@
 """The one ordered, bounded map that runs chunks of work on threads or on a Dask cluster."""
 
 import os
+import pickle
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
@@ -78,7 +80,7 @@ def map_chunks(
         advance = stack.enter_context(reporting(task, total))
         if client is not None:
             n_threads = max(1, sum(client.nthreads().values()))
-            submit = partial(client.submit, pure=False)
+            submit, function = partial(client.submit, pure=False), _send_once(client, function)
         elif n_threads > 1 and len(first) > 1:
             stack.enter_context(serial_blas())
             pool = ThreadPoolExecutor(n_threads)
@@ -99,6 +101,16 @@ def map_chunks(
             window.extend(islice(started, 1))
             advance(size)
             yield result
+
+
+def _send_once(client: Any, function: Any) -> Any:
+    """A future of ``function``, which may hold a whole model, for all the chunks to depend on.
+
+    Unlike scattered data, the scheduler can make it again if the workers that have it are lost.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(pickle.loads, pickle.dumps(function), pure=False)
 
 
 def _run_in_worker(function: Callable[[Chunk], Result], chunk: Chunk) -> Result:

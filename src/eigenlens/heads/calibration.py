@@ -2,8 +2,6 @@
 
 import numpy as np
 
-_N_BINS = 15
-
 
 def log_probabilities(scores: np.ndarray, sharpness: float) -> np.ndarray:
     """The log of the softmax of ``sharpness * scores``."""
@@ -25,9 +23,3 @@ def fit_sharpness(scores: np.ndarray, labels: np.ndarray) -> float:
         confidence = np.exp(log_probabilities(scores, middle).max(axis=1)).mean()
         low, high = (middle, high) if confidence < wanted else (low, middle)
     return middle
-
-
-def calibration_error(confidences: np.ndarray, is_right: np.ndarray) -> float:
-    """The expected calibration error, over 15 equal bins of confidence."""
-    bins = np.minimum((confidences * _N_BINS).astype(int), _N_BINS - 1)
-    return float(np.abs(np.bincount(bins, confidences - is_right)).sum() / len(confidences))

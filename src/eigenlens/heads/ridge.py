@@ -12,7 +12,7 @@ from eigenlens.core.progress import reporting
 from eigenlens.heads.kernel import Kernel
 
 ALPHAS = (1e-3, 1e-2, 1e-1, 1.0, 10.0)
-_ROWS_AT_ONCE = 512
+_ROWS_AT_ONCE = 1024
 _ROWS_A_SUM = 2048
 
 

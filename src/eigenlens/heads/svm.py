@@ -13,7 +13,7 @@ from eigenlens.heads.base import Head
 from eigenlens.heads.dual import DualSolver, GramSolver, StreamedSolver
 from eigenlens.heads.folds import held_out_folds
 
-MAX_WEIGHTS = 2**29
+MAX_WEIGHTS = 2**28
 _GRAM_SAMPLES = 6000  # above this, streaming is quicker
 _FEW_FEATURES = 2048
 _TOLERANCE, _FOLD_TOLERANCE = 1e-5, 1e-2

@@ -70,6 +70,10 @@ class _Encoder:
             return self._saveable(value, place, must_be_fitted)
         if isinstance(value, np.ndarray):
             return self._array(value, place)
+        if hasattr(value, "tocsr"):  # the landmarks of a kernel head fitted on sparse features
+            csr = value.tocsr()
+            arrays = self.value([csr.data, csr.indices, csr.indptr], place)
+            return {"type": "csr", "shape": list(csr.shape), "items": arrays}
         if type(value) is dict:
             return {"type": "dict", "items": self.value([list(p) for p in value.items()], place)}
         if type(value) not in (list, tuple):
@@ -125,6 +129,12 @@ def _decode(node: Any, arrays: Arrays, must_be_fitted: bool = False) -> Any:
             return tuple(_decode(items, arrays, must_be_fitted))
         case {"type": "dict", "items": list(items)}:
             return dict(_decode(items, arrays))
+        case {"type": "csr", "shape": list(shape), "items": list(items)}:
+            from scipy.sparse import csr_array
+
+            matrix = csr_array(tuple(_decode(items, arrays)), shape=tuple(shape))
+            matrix.check_format(full_check=True)
+            return matrix
         case {"type": "float", "value": str(text)}:
             return float(text)
         case {"type": "float16" | "float32" | "float64" as name, "value": str(text)}:
