@@ -14,19 +14,17 @@ from scipy import sparse
 
 from eigenlens.core.checks import check_integer, check_option, check_pair
 from eigenlens.core.errors import InputError
-from eigenlens.core.jit import kernel
 from eigenlens.core.matrix import FeatureMatrix, StoredMatrix, dense
 from eigenlens.core.parallel import map_chunks, spans
 from eigenlens.core.state import expect, expect_array
 from eigenlens.features.devices import pytorch
 from eigenlens.features.pooling import Pair, cell_histograms, list_cells
+from eigenlens.features.products import HALF_TILE, TILE, add_gram, add_weighted
 from eigenlens.features.settings import MAX_BLOCK_PIXELS, MAX_FEATURES, MAX_HASHED_FILTERS
-from eigenlens.features.simd import LANES, element, load, multiply_add, splat, store
 
 _SLAB_ENTRIES = 2**18
 _GRAM_ROWS = 2048
 _GRAM_SHARES = 4  # fixed, so that the order of the sums does not depend on the threads
-_TILE = 4 * LANES
 
 
 @dataclass(eq=False)
@@ -78,7 +76,17 @@ class CodeMatrix(StoredMatrix):
         weights = np.ascontiguousarray(weights, np.float32)
         if self.device != "cpu":
             return pytorch().dot(self, weights)
-        return self._sum_over_slabs(lambda slab, columns: slab @ weights[columns], 1)
+        flat, n_outputs = weights.reshape(-1), weights.shape[1]
+
+        def product(rows: range, cells: range) -> np.ndarray:
+            columns = self._columns(cells)
+            start, stop = columns.start * n_outputs, columns.stop * n_outputs + HALF_TILE
+            own = flat[start:stop] if stop <= len(flat) else np.pad(flat[start:], (0, HALF_TILE))
+            totals = np.zeros((len(rows), n_outputs + -n_outputs % HALF_TILE), np.float32)
+            add_weighted(self._entries_of(rows, cells), len(cells), own, n_outputs, totals)
+            return totals[:, :n_outputs]
+
+        return self._sum_over_slabs(product, 1)
 
     def transpose_dot(self, weights: np.ndarray) -> np.ndarray:
         weights = np.ascontiguousarray(weights * self.row_factors[:, None], np.float32)
@@ -93,7 +101,8 @@ class CodeMatrix(StoredMatrix):
         return result
 
     def squared_norms(self) -> np.ndarray:
-        def squares(slab: Any, columns: slice) -> np.ndarray:
+        def squares(rows: range, cells: range) -> np.ndarray:
+            slab = self._slab(rows, cells)
             np.square(slab.data, out=slab.data)
             return slab @ np.ones((slab.shape[1], 1), np.float32)
 
@@ -169,10 +178,10 @@ class CodeMatrix(StoredMatrix):
         shape = len(rows), len(cells) * self.n_bins
         return sparse.csr_array((values, columns, starts[:: len(cells)].copy()), shape=shape)
 
-    def _sum_over_slabs(self, function: Callable[[Any, slice], Any], degree: int) -> np.ndarray:
+    def _sum_over_slabs(self, function: Callable[[range, range], Any], degree: int) -> np.ndarray:
         def total(rows: range) -> np.ndarray:
             slabs = self._slabs(range(len(self.cells)), len(rows))
-            terms = (function(self._slab(rows, cells), self._columns(cells)) for cells in slabs)
+            terms = (function(rows, cells) for cells in slabs)
             return sum(terms, np.zeros((len(rows), 1)))
 
         size = -(-len(self) // (2 * -(-len(self) // 512)))  # an even number of equal chunks
@@ -202,51 +211,9 @@ class CodeMatrix(StoredMatrix):
     def _gram_share(self, right: "CodeMatrix", task: tuple[range, range, range]) -> np.ndarray:
         rows, others, share = task
         is_square = right is self and rows == others
-        tiles = np.zeros((-(-len(others) // _TILE), len(rows), _TILE), np.float32)
+        tiles = np.zeros((-(-len(others) // TILE), len(rows), TILE), np.float32)
         for cells in self._slabs(share, max(len(rows), len(others))):
             left = self._entries_of(rows, cells)
             entries = left if is_square else right._entries_of(others, cells)
-            _add_products(left, entries, len(cells), self.n_bins, is_square, tiles)
+            add_gram(left, entries, len(cells), self.n_bins, is_square, tiles)
         return tiles.transpose(1, 0, 2).reshape(len(rows), -1)[:, : len(others)]
-
-
-@kernel
-def _add_products(
-    left: Any, right: Any, n_cells: int, n_bins: int, lower_only: bool, tiles: np.ndarray
-) -> None:
-    """``tiles[t, i, j] += left[i] . right[t * _TILE + j]``.
-
-    One cell of a tile of right rows is spread into a small dense table, so that each non-zero bin
-    on the left costs one vector row of it.
-    """
-    values, columns, starts = left
-    right_values, right_columns, right_starts = right
-    n_left, n_right = tiles.shape[1], (len(right_starts) - 1) // n_cells
-    table = np.zeros(n_bins * _TILE, np.float32)
-    for tile in range(len(tiles)):
-        for cell in range(n_cells):
-            origin = cell * n_bins * _TILE
-            for at in range(len(table)):
-                table[at] = 0
-            for j in range(min(_TILE, n_right - tile * _TILE)):
-                own = (tile * _TILE + j) * n_cells + cell
-                for entry in range(right_starts[own], right_starts[own + 1]):
-                    at = element(right_columns, entry) * _TILE - origin + j
-                    table[np.uint64(at)] = element(right_values, entry)
-            for i in range(tile * _TILE if lower_only else 0, n_left):
-                out, own = (tile * n_left + i) * _TILE, i * n_cells + cell
-                a, b = load(tiles, out), load(tiles, out + LANES)
-                c, d = load(tiles, out + 2 * LANES), load(tiles, out + 3 * LANES)
-                for entry in range(element(starts, own), element(starts, own + 1)):
-                    at, value = (
-                        element(columns, entry) * _TILE - origin,
-                        splat(element(values, entry)),
-                    )
-                    a = multiply_add(value, load(table, at), a)
-                    b = multiply_add(value, load(table, at + LANES), b)
-                    c = multiply_add(value, load(table, at + 2 * LANES), c)
-                    d = multiply_add(value, load(table, at + 3 * LANES), d)
-                store(tiles, out, a)
-                store(tiles, out + LANES, b)
-                store(tiles, out + 2 * LANES, c)
-                store(tiles, out + 3 * LANES, d)
