@@ -40,7 +40,7 @@ def plot_filters(model: Any, *, ax: Axes | None = None) -> Axes:
                 _scaled(taps), cmap="gray", vmin=0, vmax=1, extent=extent, interpolation="none"
             )
     n_columns = max(len(filters) for _, filters in rows)
-    ax.set(xlim=(0.5, n_columns + 0.5), ylim=(len(rows) - 0.5, -0.5), facecolor="#dce6f0")
+    ax.set(xlim=(0.5, n_columns + 0.5), ylim=(len(rows) - 0.5, -0.5), facecolor="#a9c6e8")
     ax.set_xticks(range(1, n_columns + 1, -(-n_columns // 16)))
     ax.set_yticks(range(len(rows)), [name for name, _ in rows])
     ax.set_title(network_name(network))
