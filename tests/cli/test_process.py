@@ -11,7 +11,7 @@ import pytest
 import typer
 
 import eigenlens
-from eigenlens.classifier.estimator import HEADS
+from eigenlens.classifier.decision import HEADS
 from eigenlens.classifier.recipes import RECIPES
 from eigenlens.cli.app import app
 

@@ -3,7 +3,7 @@
 import io
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,10 +13,11 @@ from eigenlens.cli.command import Command
 from eigenlens.cli.terminal import FAILED, warn
 from eigenlens.core.errors import InputError
 
+_SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+
 app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Example: eigenlens train photos/ -o photos.model",
 )
 for name, function, example in (
@@ -52,8 +53,13 @@ def run(words: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    command: Any = typer.main.get_command(app)
+    program = "eigenlens"
+    if words and words[0] in command.commands:
+        # Parsing the group's own options first would double the time of a command's --help.
+        command, program, words = command.commands[words[0]], f"eigenlens {words[0]}", words[1:]
     try:
-        typer.main.get_command(app).main(list(words), prog_name="eigenlens")
+        command.main(list(words), prog_name=program, **_SETTINGS)
     except SystemExit as ending:
         return int(ending.code or 0)
     except InputError as error:
