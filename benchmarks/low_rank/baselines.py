@@ -66,8 +66,16 @@ class _Fisher:
 class GroupingForest(ClassifierMixin, BaseEstimator):
     """Each split halves its classes at random and separates them by LDA or a Gaussian SVM."""
 
-    def __init__(self, split: str = "lda", alpha: float = 0.01, n_trees: int = 1, seed: int = 0):
-        self.split, self.alpha, self.n_trees, self.seed = split, alpha, n_trees, seed
+    def __init__(
+        self,
+        split: str = "lda",
+        alpha: float = 0.01,
+        gamma: float = 1,
+        n_trees: int = 1,
+        seed: int = 0,
+    ) -> None:
+        self.split, self.alpha, self.gamma = split, alpha, gamma
+        self.n_trees, self.seed = n_trees, seed
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         rng = np.random.default_rng(self.seed)
@@ -84,7 +92,7 @@ class GroupingForest(ClassifierMixin, BaseEstimator):
         if self.split == "lda":
             rule = _Fisher(X, left, self.alpha)
         else:
-            rule = SVC(C=1 / self.alpha).fit(X, left)
+            rule = SVC(C=1 / self.alpha, gamma=self.gamma).fit(X, left)
         sent = rule.predict(X)
         if sent.all() or not sent.any():
             return counts / len(y)

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.low_rank import datasets
 from benchmarks.low_rank.table import accuracy, tree, tuned_accuracy
-from eigenlens import LowRankTransform
+from eigenlens import LowRankTransform, TransformTreeClassifier
 
 SIZES = (16, 32, 48, 64, 128, 256)
 LEARNERS = {"low_rank": "Low-rank transform", "pca": "PCA", "lda": "LDA", "random": "Random"}
@@ -26,18 +26,19 @@ def lines() -> tuple[dict[str, np.ndarray], np.ndarray]:
     }, line
 
 
-def root_groups(seed: int) -> np.ndarray:
-    """Whether each face's subject is in a random half of the subjects."""
-    labels = datasets.yale().labels
-    subjects = np.random.default_rng(seed).permutation(labels.max() + 1)
-    return np.isin(labels, subjects[::2])
+class _Root(TransformTreeClassifier):
+    """One split, scored by whether a face goes to the side that holds its subject."""
+
+    def score(self, X: np.ndarray, y: np.ndarray) -> float:
+        side = self.trees_[0].posteriors.argmax(axis=0)
+        return float(np.mean(side[self.predict(X)] == side[y]))
 
 
 def root_cell(learner: str, size: int, seed: int) -> dict[str, Any]:
-    """How often one split sends a test face to its own group."""
-    stump = tree(seed, max_depth=1, n_components=size, learner=learner)
-    grid = {"n_atoms": [size // 4, size // 3, size // 2]}
-    return tuned_accuracy(stump, grid, datasets.pixels(), root_groups(seed), seed)
+    root = _Root(max_depth=1, n_components=size, learner=learner, softness=0, random_state=seed)
+    rows = min(size, 38) if learner == "lda" else size
+    grid = {"n_atoms": [rows // 3, rows // 2]}
+    return tuned_accuracy(root, grid, datasets.pixels(), datasets.yale().labels, seed)
 
 
 def compressed_tree(place: str, size: int, seed: int) -> Any:

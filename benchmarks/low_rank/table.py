@@ -55,7 +55,9 @@ ROWS = {
         lambda seed: GroupingForest(n_trees=100, seed=seed), _SHRINKAGE, (94.98, 7.01)
     ),
     "SVM (1 tree, depth 9)": Row(
-        lambda seed: GroupingForest("svm", seed=seed), {"alpha": [0.1, 0.001]}, (95.23, 1.62)
+        lambda seed: GroupingForest("svm", seed=seed),
+        {"alpha": [1e-2, 1e-4], "gamma": [0.1, 0.5, 2.5]},
+        (95.23, 1.62),
     ),
     "Identity learner (1 tree, depth 7)": Row(
         partial(_IDENTITY, max_depth=7), _ATOMS, (76.89, 0.22)

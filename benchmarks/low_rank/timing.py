@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from benchmarks.harness import Store, best_times, stopwatch
 from benchmarks.low_rank import compression, datasets, table
 from eigenlens import LowRankTransform
@@ -34,7 +36,7 @@ def solvers(n_groups: int) -> dict[str, Any]:
     """Both solvers on the training half, with the subjects in two groups or each on its own."""
     X, y, _, _ = _halves()
     if n_groups == 2:
-        y = compression.root_groups(0)[datasets.split(0).train]
+        y = np.random.default_rng(0).permutation(38)[y] % 2
     fast, textbook = LowRankTransform(), LowRankTransform(solver="subgradient")
     seconds = best_times({"fast": partial(fast.fit, X, y)})
     seconds["subgradient"] = stopwatch(partial(textbook.fit, X, y))[1]

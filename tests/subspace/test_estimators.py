@@ -5,6 +5,7 @@ from dataclasses import fields
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from subspaces import union_of_subspaces
@@ -85,6 +86,9 @@ def test_every_setting_is_checked(estimator):
     ("samples", "labels", "message"),
     [
         (X * np.nan, Y, "NaN"),
+        (X, Y / 4, "0.25 is missing or continuous"),
+        (X, np.where(Y, Y, np.nan), "nan is missing"),
+        (sparse.eye_array(1000, 10**6), np.arange(1000) % 2, "at most 536 components"),
         (X, Y[1:], "36 samples but 35 labels"),
         (X, np.array([1, "a"] * 18, dtype=object), "int and str"),
         (np.broadcast_to(np.float32(0), (10_001, 10_001)), Y, "10001 samples of 10001 features"),

@@ -109,6 +109,7 @@ def test_storage_falls_with_the_rows():
 @pytest.mark.parametrize("n_features", [20, 400])
 def test_order_scale_and_storage_change_scores_by_rounding(make, n_features):
     X, y, X_test, _ = halves(*union_of_subspaces(n_each=40, n_features=n_features, noise=1.5))
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
     order = np.random.default_rng(0).permutation(len(X))
     expected = make().fit(X, y).predict_proba(X_test)
     for found in (

@@ -23,7 +23,7 @@ def ridge_affinity(X: np.ndarray, alpha: float, n_neighbors: int) -> np.ndarray:
     floor = np.partition(weights, -n_neighbors, axis=1)[:, -n_neighbors, None]
     weights[weights < floor * (1 - 1e-9)] = 0  # ties stay, so the order of the points is irrelevant
     weights = unit_rows(weights)
-    background = shape_affinity(X, alpha)
+    background = shape_affinity(X, alpha) ** 2
     background *= _DENSE_SHARE * weights.sum() / len(X) * reciprocal(background.sum(axis=1))
     weights += background
     return weights + weights.T

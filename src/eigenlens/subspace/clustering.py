@@ -14,7 +14,7 @@ from eigenlens.core.progress import reporting
 from eigenlens.core.state import Saveable, expect, expect_array
 from eigenlens.subspace import affinity, inputs
 from eigenlens.subspace.fitting import Solver, fit_transform_matrix
-from eigenlens.subspace.span import span_of, unit_rows
+from eigenlens.subspace.span import content_order, span_of, unit_rows
 
 MAX_SAMPLES = 10_000
 _MAX_DIMENSIONS = 512
@@ -98,8 +98,7 @@ class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):
         points = _unit_points(matrix, self.affine)
         rounds, scores = [np.zeros(len(points), dtype=np.int64)], [0.0]
         if self.n_clusters > 1 and points.any():
-            # Sorted by content, so that the order of the input does not steer k-means.
-            order = np.argsort(points @ (points.T @ points.sum(axis=1)), kind="stable")
+            order = content_order(points)  # so that the order of the input does not steer k-means
             rounds, scores = self._alternate(points[order], alpha, seed)
             rounds = [labels[np.argsort(order)] for labels in rounds]
         self.labels_ = _in_order_of_appearance(rounds[np.argmax(scores)])
@@ -117,7 +116,7 @@ class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):
         scores = []
         # Rounds are judged at one cluster's share of the noise, which is usually far below alpha.
         weak_energy = np.quantile(np.linalg.eigvalsh(points.T @ points), 0.25)
-        noise = max(weak_energy / self.n_clusters, 0.03 * alpha)
+        noise = max(weak_energy / self.n_clusters, 0.002 * alpha)
         with reporting("Clustering", self.max_iter + 1) as advance:
             for _ in range(self.max_iter + 1):
                 view = _transformed(points, rounds[-1], alpha) if rounds else (points, alpha)

@@ -33,7 +33,7 @@ def fit_transform_matrix(
     n_samples, n_features = X.shape
     X, labels = _class_factors(X, labels) if n_features < n_samples else (X, labels)
     # Axes far weaker than those that T has room for cost time, and add no accuracy.
-    span = span_of(X, max_rank=2 * max(n_rows, 256, labels.max()))
+    span = span_of(X, max_rank=2 * max(n_rows, 256, labels.max(initial=0)))
     if len(span.energies) == 0:
         return np.eye(n_rows, n_features), [Norms(0.0, 0.0)]
     unit = span.energies.sum() / n_samples

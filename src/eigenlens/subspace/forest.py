@@ -12,6 +12,7 @@ from eigenlens.subspace import inputs
 from eigenlens.subspace.growing import Settings, grow
 from eigenlens.subspace.learners import Learner
 from eigenlens.subspace.routing import Tree
+from eigenlens.subspace.span import content_order
 from eigenlens.subspace.tree import TreesClassifier
 
 
@@ -74,9 +75,7 @@ class TransformForestClassifier(TreesClassifier):
         share = 0.7 if len(self.classes_) < 8 else 1.0
         if self.max_samples is not None:
             share = inputs.check_between("max_samples", self.max_samples, 0.01, 1)
-        # Sorted by content, so that the order of the input does not decide who is drawn.
-        samples = X.astype(np.float64, copy=False)
-        order = np.lexsort((samples[:, 0], np.einsum("ij,ij->i", samples, samples), labels))
+        order = content_order(X)  # so that the order of the input does not decide who is drawn
         work = partial(_grow_trees, X[order], labels[order], len(self.classes_), settings, share)
         chunks = [[seed] for seed in inputs.draw_seeds(self.random_state, n_trees)]
         grown = map_chunks(

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from eigenlens.core.checks import check_integer
@@ -15,6 +14,7 @@ from eigenlens.core.matrix import ArrayMatrix, FeatureMatrix
 from eigenlens.core.state import expect
 
 MAX_RANK = 10_000  # an eigenproblem of this size takes minutes and gigabytes
+MAX_ENTRIES = 2**29
 
 
 def check_samples(estimator: Any, X: Any, *, reset: bool) -> FeatureMatrix:
@@ -36,15 +36,15 @@ def check_labels(y: Any, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     try:
         y = column_or_1d(y, warn=True)
-        if y.dtype.kind == "f" and not np.isfinite(y).all():
-            raise ValueError("Labels must be finite, but y holds NaN or infinity.")
         classes, labels = np.unique(y, return_inverse=True)
-        check_classification_targets(classes[:, None].repeat(3, axis=1).ravel())
     except TypeError:
         kinds = " and ".join(sorted({type(label).__name__ for label in y}))
         raise InputError(f"Labels must be all strings or all numbers, not {kinds}.") from None
     except ValueError as error:
         raise InputError(str(error)) from None
+    for label in classes.tolist():
+        if label is None or (isinstance(label, float) and not label.is_integer()):
+            raise InputError(f"Unknown label type: {label} is missing or continuous, not a class.")
     if len(y) != n_samples:
         raise InputError(f"There are {n_samples} samples but {len(y)} labels.")
     return classes, labels
@@ -56,6 +56,15 @@ def check_size(X: FeatureMatrix) -> None:
         raise InputError(
             f"At most {MAX_RANK} samples or at most {MAX_RANK} features are supported, "
             f"not {X.shape[0]} samples of {X.shape[1]} features."
+        )
+
+
+def check_matrix_size(n_rows: int, n_features: int) -> None:
+    """Refuse to learn a dense matrix of gigabytes."""
+    if n_rows * n_features > MAX_ENTRIES:
+        raise InputError(
+            f"{n_rows} rows of {n_features} features are over the limit of {MAX_ENTRIES} values: "
+            f"compress to at most {MAX_ENTRIES // n_features} components."
         )
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from scipy import sparse
 
 from eigenlens.core.state import Saveable, expect, expect_array
 from eigenlens.subspace.span import reciprocal
@@ -53,17 +54,17 @@ class Tree(Saveable):
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         """The leaves' posteriors, weighted by the share of each sample that reaches them."""
         n_splits = len(self.children)
-        reached = np.zeros((len(X), n_splits + 1))
+        bounds, arrivals = [0, *np.cumsum(self.n_atoms).tolist()], []
         # One entry for each share of a sample that is on its way; a whole level moves at once.
         nodes, rows, shares = np.zeros(len(X), np.intp), np.arange(len(X)), np.ones(len(X))
         while True:
             order = np.argsort(nodes, kind="stable")
             moving, arrived = np.split(order, [np.count_nonzero(nodes < n_splits)])
-            reached[rows[arrived], nodes[arrived] - n_splits] = shares[arrived]
+            arrivals.append((shares[arrived], rows[arrived], nodes[arrived] - n_splits))
             if len(moving) == 0:
                 break
             nodes, rows, shares = nodes[moving], rows[moving], shares[moving]
-            margin, width = self._margins(X, nodes, rows), self.widths[nodes]
+            margin, width = self._margins(X, nodes, rows, bounds), self.widths[nodes]
             favoured = (margin <= 0).astype(np.intp)
             aside = np.maximum(width - np.abs(margin), 0) * reciprocal(2 * width) * shares
             forks = np.flatnonzero(aside > SMALLEST_SHARE)
@@ -71,11 +72,14 @@ class Tree(Saveable):
             nodes = np.concatenate(children, dtype=np.intp)
             rows = np.concatenate([rows, rows[forks]])
             shares = np.concatenate([np.maximum(shares - aside, 1e-100), aside[forks]])
-        return reached @ self.posteriors / reached.sum(axis=1, keepdims=True)
+        shares, rows, leaves = map(np.concatenate, zip(*arrivals, strict=True))
+        shares /= np.bincount(rows, shares)[rows]
+        return sparse.coo_array((shares, (rows, leaves)), (len(X), n_splits + 1)) @ self.posteriors
 
-    def _margins(self, X: np.ndarray, nodes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def _margins(
+        self, X: np.ndarray, nodes: np.ndarray, rows: np.ndarray, bounds: list[int]
+    ) -> np.ndarray:
         """The margin of each of ``X[rows]`` at its node; ``nodes`` is sorted."""
-        bounds = [0, *np.cumsum(self.n_atoms).tolist()]
         cuts = [0, *(np.flatnonzero(np.diff(nodes)) + 1).tolist(), len(nodes)]
         energies = np.empty((2, len(rows)))
         with np.errstate(all="ignore"):  # overflow ends as a margin of 0
@@ -105,6 +109,7 @@ class Tree(Saveable):
         expect_array("widths", self.widths, (n_splits,))
         expect(((self.widths >= 0) & (self.widths <= 1)).all(), "widths are not from 0 to 1")
         expect_array("posteriors", self.posteriors, (n_splits + 1, None))
+        expect(self.posteriors.dtype == np.float64, "posteriors are not in double precision")
         expect(
             ((self.posteriors >= 0) & (self.posteriors <= 1)).all()
             and np.allclose(self.posteriors.sum(axis=1), 1),
@@ -114,4 +119,5 @@ class Tree(Saveable):
 
 def margins(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """``(a - b) / (a + b)``, of the energies that the two dictionaries capture; 0 without any."""
-    return np.nan_to_num((left - right) * reciprocal(left + right), posinf=0, neginf=0)
+    ratios = (left - right) * reciprocal(left + right)
+    return np.where(np.isfinite(ratios), ratios, 0)

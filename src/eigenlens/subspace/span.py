@@ -83,6 +83,13 @@ def square_root(scatter: np.ndarray) -> np.ndarray:
     return np.triu(factor[:rank])[:, np.argsort(pivots)] * lengths
 
 
+def content_order(rows: np.ndarray) -> np.ndarray:
+    """An order of the rows that does not depend on their given order, scale or axes."""
+    rows = rows.astype(np.float64, copy=False)
+    keys = np.einsum("ij,ij->i", rows @ (rows.T @ rows), rows)
+    return np.lexsort((*rows.T, np.round(keys / (keys.max() or 1), 9)))
+
+
 def reciprocal(values: np.ndarray) -> np.ndarray:
     """``1 / values`` in double precision, and 0 for 0."""
     return np.divide(1.0, values, out=np.zeros(values.shape), where=values > 0, dtype=np.float64)

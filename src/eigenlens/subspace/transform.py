@@ -78,6 +78,7 @@ class LowRankTransform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         if len(classes) < 2:
             raise InputError(f"The transform needs two classes or more, not 1 class: {classes[0]}.")
         n_rows = min(*matrix.shape, self.n_components or len(matrix))
+        inputs.check_matrix_size(n_rows, matrix.shape[1])
         T, history = fit_transform_matrix(inputs.at_safe_scale(matrix)[0], labels, n_rows, solver)
         single = matrix.take(np.arange(1)).squared_norms().dtype == np.float32
         self.components_ = T.astype(np.float32 if single else np.float64, order="C")

@@ -39,6 +39,7 @@ class TreesClassifier(ClassifierMixin, BaseEstimator, Saveable):
         settings = self._settings()
         matrix = inputs.check_samples(self, X, reset=True)
         inputs.check_size(matrix)
+        inputs.check_matrix_size(min(matrix.shape), matrix.shape[1])
         self.classes_, labels = inputs.check_labels(y, len(matrix))
         matrix, scale = inputs.at_safe_scale(matrix)
         dtype = matrix.take(np.arange(1)).to_array().dtype
@@ -68,7 +69,8 @@ class TreesClassifier(ClassifierMixin, BaseEstimator, Saveable):
             return total / len(self.trees_)
 
         chunks = spans(len(matrix), _ROWS_AT_A_TIME)
-        return np.vstack(list(map_chunks(average, chunks, n_jobs=self.n_jobs)))
+        with serial_blas():
+            return np.vstack(list(map_chunks(average, chunks, n_jobs=self.n_jobs)))
 
     def predict(self, X: Any) -> np.ndarray:
         """Each sample's most probable class."""
