@@ -48,7 +48,7 @@ def plan_recipe(
     data: TrainingSet, recipe: Recipe | str | None, size: Size, **run_time: Any
 ) -> tuple[Recipe, Extractor]:
     """Fit the networks of a recipe, which is chosen first unless it is given."""
-    sizings = sizings_for(data.typical_shape, size)
+    sizings = sizings_for(data.typical_shape, size, data.is_grey)
     if isinstance(recipe, str):
         recipe = _recipe(recipe, RECIPES[recipe], sizings)
     sizings = sizings if recipe is None else recipe.sizings

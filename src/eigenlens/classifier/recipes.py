@@ -13,6 +13,7 @@ from eigenlens.features.settings import MAX_PATCH_VALUES
 
 INGREDIENTS = {
     "texture": "texture in any orientation",
+    "grain": "fine grain in any orientation",
     "detail": "fine detail in any orientation",
     "upright": "texture whose orientation matters",
     "color": "colour and brightness",
@@ -20,8 +21,8 @@ INGREDIENTS = {
     "fine-layout": "the fine layout of aligned images",
     "pyramid": "the coarse arrangement of objects",
 }
-RECIPES = {
-    "texture": {"texture": 0.85, "color": 0.15},
+RECIPES = {  # shares, of which those that apply are scaled to sum to 1
+    "texture": {"texture": 0.92, "grain": 0.4, "color": 0.08},
     "oriented": {"upright": 0.6, "texture": 0.3, "color": 0.1},
     "layout": {"layout": 0.4, "fine-layout": 0.6},
     "object": {"texture": 0.55, "pyramid": 0.35, "color": 0.1},
@@ -67,7 +68,9 @@ class Recipe(Saveable):
             expect(isinstance(self.sizings[name], Sizing), f"{name} has no size")
 
 
-def sizings_for(typical: tuple[int, int], wanted: tuple[int, int] | None) -> dict[str, Sizing]:
+def sizings_for(
+    typical: tuple[int, int], wanted: tuple[int, int] | None, is_grey: bool = False
+) -> dict[str, Sizing]:
     """Each ingredient's size, for images typically of one (height, width) or wanted at another."""
     height, width = wanted or typical
     native = math.sqrt(height * width)
@@ -89,6 +92,8 @@ def sizings_for(typical: tuple[int, int], wanted: tuple[int, int] | None) -> dic
         "layout": aligned(min(native, _LAYOUT_SIDE)),
         "pyramid": aligned(min(side, 64)),
     }
+    if is_grey:  # one real code says less than four quaternion ones, and leaves time for another
+        sizings["grain"] = orderless(side)
     if not wanted and native >= 0.75 * side:
         sizings["detail"] = orderless(2 * side)
     if native >= 1.5 * _LAYOUT_SIDE:
@@ -97,7 +102,7 @@ def sizings_for(typical: tuple[int, int], wanted: tuple[int, int] | None) -> dic
 
 
 def available(weights: dict[str, float], ingredients: Collection[str]) -> dict[str, float]:
-    """``weights`` on those of the ingredients that the images are large enough for, in order."""
+    """``weights`` on those of the ingredients that apply to the images, in order."""
     total = sum(weights.get(name, 0) for name in ingredients)
     return {name: min(1.0, weights[name] / total) for name in ingredients if name in weights}
 
@@ -112,10 +117,11 @@ def network_for(ingredient: str, sizing: Sizing, n_channels: int, **run_time: An
     if n_channels not in (3, 4):
         patch_size = 5 if n_channels == 1 else 3 if 9 * n_channels <= MAX_PATCH_VALUES else 2
         kind, filters = PCANet, {**colorful, "n_filters": 8, "patch_size": patch_size}
-    orderless = {**filters, "pooling": "image", "max_pixels": 2**15 if n_channels == 1 else 12_288}
+    orderless = {**filters, "pooling": "image", "max_pixels": 2**16 if n_channels == 1 else 12_288}
     aligned = {"color": "gray", "n_filters": 8, "patch_size": 5}
     menu: dict[str, dict[str, Any]] = {
         "texture": {**orderless, "n_scales": 3, "symmetric": True, "contrast_covariance": True},
+        "grain": {**orderless, "n_scales": 3, "symmetric": True, "patch_size": 3},
         "detail": {**orderless, "symmetric": True},
         "upright": {**orderless, "n_scales": 3},
         "color": {"n_filters": (), "pooling": "image", "color_histogram": True},
