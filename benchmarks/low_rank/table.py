@@ -56,7 +56,7 @@ ROWS = {
     ),
     "SVM (1 tree, depth 9)": Row(
         lambda seed: GroupingForest("svm", seed=seed),
-        {"alpha": [1e-2, 1e-4], "gamma": [0.1, 0.5, 2.5]},
+        {"gamma": [1, 2, 4, 8]},
         (95.23, 1.62),
     ),
     "Identity learner (1 tree, depth 7)": Row(

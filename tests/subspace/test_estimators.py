@@ -86,8 +86,8 @@ def test_every_setting_is_checked(estimator):
     ("samples", "labels", "message"),
     [
         (X * np.nan, Y, "NaN"),
-        (X, Y / 4, "0.25 is missing or continuous"),
-        (X, np.where(Y, Y, np.nan), "nan is missing"),
+        (X, Y / 4, "continuous"),
+        (X, np.where(Y, Y, np.nan), "finite"),
         (sparse.eye_array(1000, 10**6), np.arange(1000) % 2, "at most 536 components"),
         (X, Y[1:], "36 samples but 35 labels"),
         (X, np.array([1, "a"] * 18, dtype=object), "int and str"),

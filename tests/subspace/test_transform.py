@@ -29,7 +29,10 @@ def test_figure_1_three_classes_turn_toward_90_degrees(seed):
     X, lines = three_lines(seed)
     pairs = np.triu_indices(3, 1)
     assert principal_angles(X, lines)[pairs].max() < 50
-    assert principal_angles(LowRankTransform().fit_transform(X, lines), lines)[pairs].min() > 70
+    Z = LowRankTransform().fit_transform(X, lines)
+    assert principal_angles(Z, lines)[pairs].min() > 75
+    lengths = [np.linalg.norm(Z[lines == line]) for line in range(3)]
+    assert min(lengths) > 0.15 * max(lengths)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -8,6 +8,7 @@ from sklearn.utils import check_array
 
 from eigenlens.core.checks import check_integer
 from eigenlens.core.errors import InputError
+from eigenlens.core.inputs import check_labels
 from eigenlens.core.matrix import ArrayMatrix
 from eigenlens.subspace import inputs
 from eigenlens.subspace.span import principal_axes, span_of
@@ -43,7 +44,7 @@ def principal_angles(X: Any, y: Any, *, n_dimensions: int = 1) -> np.ndarray:
     except ValueError as error:
         raise InputError(str(error)) from None
     inputs.check_size(matrix)
-    classes, labels = inputs.check_labels(y, len(matrix))
+    classes, labels = check_labels(y, len(matrix))
     rows = span_of(inputs.at_safe_scale(matrix)[0]).coordinates
     bases = [principal_axes(rows[labels == c])[:n_dimensions] for c in range(len(classes))]
     cosines = np.eye(len(classes))

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 
 from eigenlens.core.checks import check_integer, check_option, check_positive
 from eigenlens.core.errors import InputError
+from eigenlens.core.inputs import check_samples
 from eigenlens.core.matrix import ArrayMatrix, FeatureMatrix, dense
 from eigenlens.core.progress import reporting
 from eigenlens.core.state import Saveable, expect, expect_array
@@ -89,7 +90,7 @@ class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of ``X``, of shape (n_samples, n_features); ``y`` is ignored."""
         alpha = self._check_settings()
-        matrix = inputs.check_samples(self, X, reset=True)
+        matrix = check_samples(self, X, reset=True)
         if len(matrix) > MAX_SAMPLES:
             raise InputError(f"Clustering takes at most {MAX_SAMPLES} samples, not {len(matrix)}.")
         if len(matrix) < self.n_clusters:

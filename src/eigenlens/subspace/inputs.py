@@ -1,4 +1,4 @@
-"""Checks of samples, labels and saved state that the four estimators share."""
+"""Limits, and checks of settings and saved state, that the four estimators share."""
 
 from numbers import Real
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import column_or_1d, validate_data
 
 from eigenlens.core.checks import check_integer
 from eigenlens.core.errors import InputError
@@ -15,39 +14,6 @@ from eigenlens.core.state import expect
 
 MAX_RANK = 10_000  # an eigenproblem of this size takes minutes and gigabytes
 MAX_ENTRIES = 2**29
-
-
-def check_samples(estimator: Any, X: Any, *, reset: bool) -> FeatureMatrix:
-    """Finite floats, dense or CSR, or a feature matrix; of the fitted width unless ``reset``."""
-    try:
-        if isinstance(X, FeatureMatrix):
-            return validate_data(estimator, X, reset=reset, skip_check_array=True)
-        floats = [np.float64, np.float32]
-        return ArrayMatrix(
-            validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=floats)
-        )
-    except ValueError as error:
-        raise InputError(str(error)) from None
-
-
-def check_labels(y: Any, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each sample's position among them."""
-    if y is None:
-        raise InputError("This estimator requires y to be passed, but the target y is None.")
-    try:
-        y = column_or_1d(y, warn=True)
-        classes, labels = np.unique(y, return_inverse=True)
-    except TypeError:
-        kinds = " and ".join(sorted({type(label).__name__ for label in y}))
-        raise InputError(f"Labels must be all strings or all numbers, not {kinds}.") from None
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    for label in classes.tolist():
-        if label is None or (isinstance(label, float) and not label.is_integer()):
-            raise InputError(f"Unknown label type: {label} is missing or continuous, not a class.")
-    if len(y) != n_samples:
-        raise InputError(f"There are {n_samples} samples but {len(y)} labels.")
-    return classes, labels
 
 
 def check_size(X: FeatureMatrix) -> None:

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from eigenlens.core.checks import check_option, check_positive
 from eigenlens.core.errors import InputError
+from eigenlens.core.inputs import check_labels, check_samples
 from eigenlens.core.state import Saveable, expect, expect_array
 from eigenlens.subspace import inputs
 from eigenlens.subspace.fitting import Solver, fit_transform_matrix
@@ -28,8 +29,9 @@ class LowRankTransform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         other is the textbook reference: steps of 0.02 from the leading principal axes.
     ridge : float, default=2.0
         How much noise the fast solver allows for. Larger values keep more of the input's geometry.
-    concentration : float, default=0.5
-        From 0 to 0.9: how strongly the fast solver favours the directions that separate best.
+    concentration : float, optional
+        From 0 to 0.9: how strongly the fast solver favours the directions that separate best. By
+        default 0.5 for two classes, and 0 for more, where it would shrink the harder classes.
     max_iter : int, optional
         The solver's steps: by default 5 of L-BFGS (25 if ``T`` is tiny), or 100 subgradient steps.
 
@@ -60,7 +62,7 @@ class LowRankTransform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         n_components: int | None = None,
         solver: str = "fast",
         ridge: float = 2.0,
-        concentration: float = 0.5,
+        concentration: float | None = None,
         max_iter: int | None = None,
     ) -> None:
         self.n_components = n_components
@@ -71,12 +73,12 @@ class LowRankTransform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from samples ``X`` of shape (n_samples, n_features) and their labels ``y``."""
-        solver = self._solver()
-        matrix = inputs.check_samples(self, X, reset=True)
+        matrix = check_samples(self, X, reset=True)
         inputs.check_size(matrix)
-        classes, labels = inputs.check_labels(y, len(matrix))
+        classes, labels = check_labels(y, len(matrix))
         if len(classes) < 2:
             raise InputError(f"The transform needs two classes or more, not 1 class: {classes[0]}.")
+        solver = self._solver(len(classes))
         n_rows = min(*matrix.shape, self.n_components or len(matrix))
         inputs.check_matrix_size(n_rows, matrix.shape[1])
         T, history = fit_transform_matrix(inputs.at_safe_scale(matrix)[0], labels, n_rows, solver)
@@ -89,7 +91,7 @@ class LowRankTransform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     def transform(self, X: Any) -> np.ndarray:
         """``X @ components_.T``, of shape (n_samples, n_components)."""
         check_is_fitted(self)
-        return inputs.check_samples(self, X, reset=False).dot(self.components_.T)
+        return check_samples(self, X, reset=False).dot(self.components_.T)
 
     @property
     def n_iter_(self) -> int:
@@ -99,13 +101,15 @@ class LowRankTransform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     def _n_features_out(self) -> int:
         return len(self.components_)
 
-    def _solver(self) -> Solver:
+    def _solver(self, n_classes: int = 2) -> Solver:
         inputs.check_optional_integer("n_components", self.n_components)
         check_option("solver", self.solver, SOLVERS)
+        usual_power = 0.5 if n_classes == 2 else 0
+        power = usual_power if self.concentration is None else self.concentration
         return Solver(
             self.solver,
             check_positive("ridge", self.ridge),
-            inputs.check_between("concentration", self.concentration, 0, 0.9),
+            inputs.check_between("concentration", power, 0, 0.9),
             inputs.check_optional_integer("max_iter", self.max_iter, 0),
         )
 

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from eigenlens.core.checks import check_option, check_positive
 from eigenlens.core.errors import InputError
+from eigenlens.core.inputs import check_labels, check_samples
 from eigenlens.core.matrix import FeatureMatrix, dense
 from eigenlens.core.parallel import map_chunks, serial_blas, spans
 from eigenlens.core.state import Saveable, expect, expect_array
@@ -37,10 +38,10 @@ class TreesClassifier(ClassifierMixin, BaseEstimator, Saveable):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from samples ``X`` of shape (n_samples, n_features) and their labels ``y``."""
         settings = self._settings()
-        matrix = inputs.check_samples(self, X, reset=True)
+        matrix = check_samples(self, X, reset=True)
         inputs.check_size(matrix)
         inputs.check_matrix_size(min(matrix.shape), matrix.shape[1])
-        self.classes_, labels = inputs.check_labels(y, len(matrix))
+        self.classes_, labels = check_labels(y, len(matrix))
         matrix, scale = inputs.at_safe_scale(matrix)
         dtype = matrix.take(np.arange(1)).to_array().dtype
         self.basis_ = None
@@ -60,7 +61,7 @@ class TreesClassifier(ClassifierMixin, BaseEstimator, Saveable):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's posterior, of shape (n_samples, n_classes), in the order of ``classes_``."""
         check_is_fitted(self)
-        matrix = inputs.check_samples(self, X, reset=False)
+        matrix = check_samples(self, X, reset=False)
 
         def average(rows: range) -> np.ndarray:
             whole = len(rows) == len(matrix)
