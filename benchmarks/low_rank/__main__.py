@@ -35,7 +35,7 @@ def cells(part: str, n_splits: int, n_jobs: int, store: Store) -> Iterator[Cell]
     elif part == "faces":
         yield from each(partial(joined.face_cell, n_jobs=n_jobs), joined.FACE_MODELS)
     elif part == "ucmerced":
-        for rows in None, joined.ROWS:
+        for rows in joined.UCMERCED_ROWS:
             yield (rows,), partial(joined.ucmerced_cell, rows, n_jobs)
     else:
         yield ("prediction",), partial(timing.prediction, store)

@@ -34,7 +34,9 @@ def _accuracies(axes: Any, store: Store, part: str, key: str, label: str | None 
 
 
 def _costs(axes: Any, store: Store, place: str) -> None:
-    for name, values in (store.get(("timing", "sweep", place)) or {}).items():
+    measured = store.get(("timing", "sweep", place)) or {}
+    for name in "training", "testing", "storage":
+        values = measured.get(name, [np.nan] * len(SIZES))
         axes.plot(SIZES, np.divide(values, values[-1]), marker="o", label=name.capitalize())
     axes.set(xlabel="Rows", ylim=(0, 1.25))
     axes.grid(alpha=0.3)

@@ -71,7 +71,7 @@ def ucmerced(store: Store) -> str:
             f"{cell['bytes'] / 1e6:.1f}",
             *(f"{cell[score]:.2f}" for score in ("validation", "accuracy")),
         ]
-        for size in (None, joined.ROWS)
+        for size in joined.UCMERCED_ROWS
         if (cell := store.get(("ucmerced", size)))
     ]
     return markdown_table(["Model", "File (MB)", "Validation", "Test"], rows)
