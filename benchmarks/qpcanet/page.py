@@ -71,7 +71,8 @@ def controls_table(store: Store) -> str:
     for network, k in ((network, k) for network in CONTROLS for k in CONTROL_PATCHES):
         cells = [Cell(data, network, k) for data in sets]
         gaps = [difference(store, cell) if cell in planned else "" for cell in cells]
-        rows.append([f"{network}, {k}x{k}", *gaps])
+        if any(stored(store, cell) for cell in cells):
+            rows.append([f"{network}, {k}x{k}", *gaps])
     return markdown_table(["Control", *(PROTOCOLS[data].title for data in sets)], rows)
 
 
@@ -82,8 +83,10 @@ def causes_table(store: Store) -> str:
         protocol, own = PROTOCOLS[reading.data], stored(store, reading.cell)
         columns = own, stored(store, reading), stored(store, reading, "one_vs_one")
         splits = own.keys() & columns[1].keys()
+        if not splits:
+            continue
         paper = protocol.paper(reading.network, reading.patch)
-        means = [f"{fmean(x[i] for i in splits):.1f}" if splits else NOT_RUN for x in columns]
+        means = [f"{fmean(x[i] for i in splits):.1f}" for x in columns]
         name = f"{protocol.title}, {reading.network}, {reading.patch}x{reading.patch}"
         rows.append(
             [
