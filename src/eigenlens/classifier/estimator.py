@@ -268,7 +268,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
             reference, familiarity = None, decider.head.familiarity_
         else:
             # Compression drops just what makes an image strange, so these are kept whole.
-            size = np.clip(len(features) // 16, _FEWEST_REFERENCES, _MOST_REFERENCES)
+            size = np.clip(len(features) // 24, _FEWEST_REFERENCES, _MOST_REFERENCES)
             rows = spread_sample(data.labels, int(size))
             landmarks = features.take(rows)
             reference = fit_kernel(landmarks, DEFAULT_GAMMA)

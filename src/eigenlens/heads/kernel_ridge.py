@@ -8,7 +8,7 @@ import numpy as np
 from eigenlens.core.checks import check_integer, check_positive
 from eigenlens.core.inputs import expect_classes
 from eigenlens.core.matrix import FeatureMatrix
-from eigenlens.core.parallel import map_chunks, spans
+from eigenlens.core.parallel import map_chunks
 from eigenlens.core.state import expect, expect_array
 from eigenlens.heads.base import Head
 from eigenlens.heads.folds import balanced_blocks, can_be_validated, held_out_folds, spread_sample
@@ -17,6 +17,8 @@ from eigenlens.heads.novelty import fit_familiarity
 from eigenlens.heads.ridge import ALPHAS, Nystroem, RidgeFit, best_fit, fit_exact
 
 DEFAULT_GAMMA = 1.5
+_ROWS_AT_ONCE = 512
+_CANDIDATES_A_LANDMARK, _FIRST_ALPHA = 3, 0.03
 _BALANCING_POWERS = (0.5, 0.25, 0.75, 0.0)  # in order of preference
 
 
@@ -93,46 +95,68 @@ class KernelRidgeClassifier(Head):
 
     def _fit(self, X: FeatureMatrix, labels: np.ndarray, groups: np.ndarray) -> None:
         alphas = ALPHAS if self.alpha is None else (check_positive("alpha", self.alpha),)
-        order = np.random.default_rng(0).permutation(len(X))  # the rows may come sorted
-        n_landmarks = check_integer("max_landmarks", self.max_landmarks, 2)
-        rows = np.sort(order[spread_sample(labels[order], n_landmarks)])
-        landmarks = X.take(rows)
-        self.kernel_ = fit_kernel(landmarks, check_positive("gamma", self.gamma))
-        gram = self.kernel_.among(landmarks, self.n_jobs)
-        self.familiarity_ = fit_familiarity(gram, groups[rows])
         priors = np.bincount(labels) / len(labels)
         targets = (labels[:, None] == np.arange(len(priors))) - priors
-        if len(rows) == len(X):
+        if len(X) <= check_integer("max_landmarks", self.max_landmarks, 2):
+            gram = self._set_landmarks(X, np.arange(len(X)), groups, len(X))
             fit = best_fit(
                 partial(fit_exact, gram, targets, balanced_blocks(labels, groups)), alphas
             )
         else:
-            fit = self._fit_nystroem(X, targets, gram, held_out_folds(labels, groups), alphas)
+            fit = self._fit_nystroem(X, labels, targets, groups, alphas)
         held_out = fit.held_out + priors
         held_out[~can_be_validated(labels, groups)] = np.nan
         boosts = _balance(held_out, labels, priors)
         self.alpha_, self.held_out_scores_ = fit.alpha, held_out * boosts
         self.dual_coef_, self.intercept_ = fit.coefficients * boosts, priors * boosts
 
+    def _set_landmarks(
+        self, X: FeatureMatrix, rows: np.ndarray, groups: np.ndarray, n_typical: int
+    ) -> np.ndarray:
+        """Fit the kernel on ``rows``, and return their similarities."""
+        landmarks = X.take(rows)
+        self.kernel_ = fit_kernel(landmarks, check_positive("gamma", self.gamma))
+        gram = self.kernel_.among(landmarks, self.n_jobs)
+        self.familiarity_ = fit_familiarity(gram, groups[rows], n_typical)
+        return gram
+
     def _fit_nystroem(
         self,
         X: FeatureMatrix,
+        labels: np.ndarray,
         targets: np.ndarray,
-        gram: np.ndarray,
-        folds: list[np.ndarray],
+        groups: np.ndarray,
         alphas: tuple[float, ...],
     ) -> RidgeFit:
-        held = folds[0] if folds else np.empty(0, int)
+        """Half the landmarks are a fair sample, and half those that it explains worst."""
+        held = next(iter(held_out_folds(labels, groups)), np.empty(0, int))
+        pool = np.random.default_rng(0).permutation(np.setdiff1d(np.arange(len(X)), held))
+        fair = pool[spread_sample(labels[pool], self.max_landmarks // 2)]
+        candidates = pool[~np.isin(pool, fair)][: _CANDIDATES_A_LANDMARK * self.max_landmarks]
+        gram = self._set_landmarks(X, fair, groups, len(fair))
+        first = fit_exact(gram, targets[fair], np.arange(len(fair)), _FIRST_ALPHA).coefficients
+        errors = np.square(self._times_kernel(X, candidates, first) - targets[candidates]).sum(
+            axis=1
+        )
+        # Held samples only fill up, unranked: choosing by their labels would flatter their scores.
+        rows = np.concatenate([fair, candidates[np.argsort(-errors)], held])[: self.max_landmarks]
+        gram = self._set_landmarks(X, rows, groups, len(fair))
         system = Nystroem(X, targets, self.kernel_, gram, held, self.n_jobs)
-        fit = best_fit(system.fit, alphas if folds else alphas[:2])
+        fit = best_fit(system.fit, alphas if len(held) else alphas[:2])
         system.add(held)
         return fit._replace(coefficients=system.fit(fit.alpha).coefficients)
 
     def _scores(self, X: FeatureMatrix) -> np.ndarray:
-        def score(rows: range) -> np.ndarray:
-            return self.scores_of_similarities(self.kernel_(X.take(np.array(rows))))
+        return self._times_kernel(X, np.arange(len(X)), self.dual_coef_) + self.intercept_
 
-        return np.vstack(list(map_chunks(score, spans(len(X), 256), n_jobs=self.n_jobs)))
+    def _times_kernel(self, X: FeatureMatrix, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        chunks = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
+        products = map_chunks(
+            lambda chunk: self.kernel_(X.take(chunk)) @ weights,
+            filter(len, chunks),
+            n_jobs=self.n_jobs,
+        )
+        return np.vstack([np.empty((0, weights.shape[1])), *products])
 
 
 def _balance(held_out: np.ndarray, labels: np.ndarray, priors: np.ndarray) -> np.ndarray:

@@ -38,8 +38,13 @@ class Familiarity(Saveable):
         expect(isinstance(self.alarm_level, float) and self.alarm_level > 1e-9, "bad alarm level")
 
 
-def fit_familiarity(gram: np.ndarray, groups: np.ndarray) -> Familiarity:
-    """From the landmarks' similarities, with each in turn as a new sample, without its group."""
+def fit_familiarity(
+    gram: np.ndarray, groups: np.ndarray, n_typical: int | None = None
+) -> Familiarity:
+    """From the landmarks' similarities, with each in turn as a new sample, without its group.
+
+    If only the first ``n_typical`` are a fair sample, they alone set the alarm level.
+    """
     if len(set(groups.tolist())) == 1:
         groups = np.arange(len(groups))
 
@@ -48,7 +53,9 @@ def fit_familiarity(gram: np.ndarray, groups: np.ndarray) -> Familiarity:
 
     chunks = spans(len(gram), 256)
     unscaled = Familiarity(np.concatenate([_nearest_distance(held_out(rows)) for rows in chunks]))
-    scores = np.sort(np.concatenate([unscaled.remoteness(held_out(rows)) for rows in chunks]))
+    scores = np.sort(
+        np.concatenate([unscaled.remoteness(held_out(rows)) for rows in chunks])[:n_typical]
+    )
     # A new familiar sample passes this rank with a chance of _FALSE_ALARMS at most.
     rank = int(np.ceil((len(scores) + 1) * (1 - _FALSE_ALARMS)))
     return Familiarity(unscaled.spacings, 1.001 * float(scores[min(rank, len(scores)) - 1]))
