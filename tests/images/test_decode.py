@@ -133,6 +133,22 @@ def test_tiff_keeps_depth_and_bands(tmp_path, dtype, order, n_bands, planar):
     assert_same(read(tmp_path / "a.tif", bands=[n_bands, 1]), picture[..., [-1, 0]])
 
 
+def test_a_fourth_band_with_a_margin_of_no_data_is_kept(tmp_path):
+    picture = DEEP[..., :4].copy()
+    picture[:10] = 0
+    tifffile.imwrite(tmp_path / "a.tif", picture, photometric="rgb")  # marks it as alpha
+    assert_same(read(tmp_path / "a.tif"), picture)
+    assert_same(read(tmp_path / "a.tif", bands=[1, 2, 3]), picture[..., :3])
+
+
+@pytest.mark.parametrize("suffix", ["bmp", "gif", "jpg", "png"])
+def test_a_cut_header_gets_a_plain_reason(tmp_path, suffix):
+    Image.fromarray(COLOUR).save(path := tmp_path / f"a.{suffix}")
+    path.write_bytes(path.read_bytes()[:10])
+    with pytest.raises(UnreadableImageError, match="the file is truncated or damaged"):
+        read(path)
+
+
 def test_naming_the_alpha_band_keeps_it(tmp_path):
     Image.fromarray(np.dstack([COLOUR, ALPHA])).save(tmp_path / "a.tif")
     assert_same(read(tmp_path / "a.tif", bands=[4, 1]), np.dstack([ALPHA, GREY]))

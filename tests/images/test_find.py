@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 from eigenlens import InputError, find_images
-from eigenlens.images.find import find_dataset, iter_image_paths
+from eigenlens.images.find import find_dataset
+from eigenlens.images.walk import iter_image_paths
 
 needs_links = pytest.mark.skipif(os.name == "nt", reason="links need privileges on Windows")
 
@@ -88,6 +89,9 @@ def test_splits(tmp_path):
         ("val/cat/a.jpg test/cat/b.jpg", {}, "no train split: only val and test"),
         ("cat/a.jpg", {"split": "tset"}, "'tset'"),
         ("train/cat/a.jpg train/dog/b.jpg holdout/cat/c.jpg", {}, "split or a class"),
+        ("train/cat/a.jpg train/dog/b.jpg holdout/cat/c.jpg holdout/fox/d.jpg", {}, "split or a"),
+        ("train_images/cat/a.jpg train_images/dog/b.jpg test/cat/c.jpg", {}, "split or a class"),
+        ("TrainData/cat/a.jpg TrainData/dog/b.jpg valid2/c.jpg", {}, "split or a class"),
         ("cat/a.jpg", {"exclude": "*.JPG"}, "does not exclude"),
         ("cat.1.jpg 2.jpg", {"label_pattern": r"^([a-z]+)\."}, r"finds nothing in .*2\.jpg"),
         ("a.jpg", {"label_pattern": "("}, "not a regular expression"),
@@ -103,6 +107,27 @@ def test_messages(tmp_path, names, options, message):
 def test_exclude(tmp_path):
     make(tmp_path, "cat/a.jpg cat/a_MASK.png cat/masks/a.jpg masks/c.png dog/b.jpg dog/old/d.jpg")
     assert found(tmp_path, exclude=["*_mask.png", "masks/", "dog/old"]) == "a=cat b=dog"
+
+
+@pytest.mark.parametrize(
+    "pattern", ["[old] caf\u00e9", "set/*old*/", "./set/[old] caf\u00e9", "{}/set/[old]*"]
+)
+@pytest.mark.parametrize("root", ["set", "set/list.csv", "{}/set"])
+def test_exclude_takes_names_and_paths_as_typed(tmp_path, monkeypatch, pattern, root):
+    monkeypatch.chdir(make(tmp_path, "set/cat/a.jpg|set/[old] cafe\u0301/b.jpg"))
+    Path("set/list.csv").write_bytes("cat/a.jpg,cat\n[old] cafe\u0301/b.jpg,old".encode())
+    assert found(root.format(tmp_path), exclude=pattern.format(tmp_path)) == "a=cat"
+
+
+def test_exclude_ignores_the_folders_above(tmp_path):
+    make(tmp_path, "masks/set/cat/a.jpg masks/set/masks/b.jpg")
+    assert found(tmp_path / "masks/set", exclude=Path("masks")) == "a=cat"
+
+
+@pytest.mark.parametrize("names", [["strain_a", "oval"], ["freight train", "bus"]])
+def test_classes_with_like_subfolders_are_no_splits(tmp_path, names):
+    make(tmp_path, "|".join(f"{name}/day1/a.jpg|{name}/day2/b.jpg" for name in names))
+    assert set(find_images(tmp_path)[1]) == set(names)
 
 
 def test_labels_from_names_respect_splits(tmp_path):
@@ -128,10 +153,19 @@ def test_links_are_followed_without_looping(tmp_path):
     assert found(root) == "a=cat lost=cat b=dog"
 
 
-def test_an_image_without_a_suffix_counts(tmp_path):
-    make(tmp_path, "cat/LICENSE")
-    Image.new("L", (4, 4)).save(tmp_path / "cat/download", "PNG")
-    assert found(tmp_path) == "download=cat"
+@needs_links
+def test_a_class_behind_a_broken_link_is_reported(tmp_path):
+    make(tmp_path, "cat/a.jpg cat/b.jpg dog/c.jpg dog/d.jpg")
+    (tmp_path / "fox").symlink_to(tmp_path / "unmounted/fox")
+    assert find_dataset(tmp_path).left_out == (str(tmp_path / "fox"),)
+
+
+def test_an_image_without_an_image_suffix_counts_unless_set_aside(tmp_path):
+    make(tmp_path, "cat/LICENSE cat/e.info")
+    kinds = {"a": "PNG", "b.happy": "GIF", "c": "TIFF", "d.nef": "TIFF", "f.pgm.bad": "PPM"}
+    for name, kind in kinds.items():
+        Image.new("L", (4, 4)).save(tmp_path / "cat" / name, kind)
+    assert found(tmp_path) == "a=cat b=cat c=cat"
 
 
 def test_unlabelled_paths_are_listed_lazily(tmp_path):

@@ -42,7 +42,9 @@ def saved_somehow(rng):
         delimiter=rng.choice(",;\t"),
         lineterminator=rng.choice(["\n", "\r\n"]),
         quoting=rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-    ).writerows(rng.choice([[], [["My images, by class; 2nd try"]]]) + rows)
+    ).writerows(
+        rng.choice([[], [["My images, by class; 2nd try"]], [["Photos", "classes"]]]) + rows
+    )
     return rng.choice(["", "\ufeff"]) + text.getvalue()
 
 
@@ -92,6 +94,14 @@ def test_messages(read, text, message):
 def test_no_header_other_unicode_form_and_missing_files(read):
     assert read("x/cafe\u0301.jpg;a\nx/gone.jpg;b")[1] == ("x/gone.jpg", "b")
     assert Path(read("x/cafe\u0301.jpg;a")[0][0]).stem in ("caf\u00e9", "cafe\u0301")
+
+
+@pytest.mark.parametrize("start", ["", "path\n", "Photos\n\nimage;notes\n"])
+def test_paths_alone_need_no_header(read, start):
+    assert read(f"{start}x/a.jpg\nx/d.jpg", label_pattern=".") == [
+        ("x/a.jpg", "a"),
+        ("x/d.jpg", "d"),
+    ]
 
 
 def test_spaces_that_look_alike_are_one_label(read):

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,10 @@ import numpy as np
 from eigenlens.cli.terminal import note, some, warn
 from eigenlens.core.errors import InputError
 from eigenlens.images.dataset import Dataset, same_text, split_named
+from eigenlens.images.exclusion import Exclusion, Patterns
 from eigenlens.images.find import find_dataset
 from eigenlens.images.lists import read_list
-from eigenlens.images.walk import Folder, Patterns, exclusion, iter_image_paths
+from eigenlens.images.walk import Folder, iter_image_paths
 
 _LIST_SUFFIXES = (".csv", ".tsv")
 
@@ -22,10 +22,8 @@ _LIST_SUFFIXES = (".csv", ".tsv")
 def image_paths(named: Sequence[str], exclude: Patterns) -> Iterator[str]:
     """The named images, and those in the named folders and lists, of which there must be some."""
     each = [
-        _listed(path, exclude)
-        if path.lower().endswith(_LIST_SUFFIXES) and not Path(path).is_dir()
-        else iter_image_paths(path, exclude=exclude)
-        for path in named
+        _listed(path, exclude) if _is_list(path) else iter_image_paths(path, exclude=exclude)
+        for path in _not_excluded(named, Exclusion(exclude))
     ]
     paths = chain.from_iterable(each)
     if (first := next(paths, None)) is None:
@@ -37,19 +35,16 @@ def image_paths(named: Sequence[str], exclude: Patterns) -> Iterator[str]:
 def labelled_sets(
     named: Sequence[str], *, classes: Collection[str] = (), **options: Any
 ) -> list[Dataset]:
-    """A set for each path. Several flat folders, or one named in ``classes``, are classes."""
-    names = [same_text(Path(os.path.abspath(path)).name) for path in named]  # noqa: PTH100
-    are_several = len(set(names)) > 1 and not all(map(split_named, names))
-    may_be_classes = are_several or set(names) <= set(map(same_text, classes))
-    if (
-        may_be_classes
-        and options["label_pattern"] is None
-        and all(_is_flat(path, options["exclude"]) for path in named)
-    ):
-        flat = [find_dataset(path, **{**options, "label_pattern": "."}) for path in named]
-        pairs = zip(flat, names, strict=True)
-        return [replace(found, labels=np.full(len(found), name)) for found, name in pairs]
-    sets = [find_dataset(path, classes=classes, **options) for path in named]
+    """A set for each path. Several flat folders, or any named in ``classes``, are classes."""
+    exclusion = Exclusion(options["exclude"])
+    if not (kept := _not_excluded(named, exclusion)):
+        raise InputError(f"There are no images in {some(named)} that --exclude leaves.")
+    known = set(map(same_text, classes))
+    if options["label_pattern"] is None and (folders := _class_folders(kept, known, exclusion)):
+        if others := [path for path in kept if path not in folders]:
+            note(f"Left out, as no folder of images: {some(others)}")
+        return [find_dataset(path, label=_name(path), **options) for path in folders]
+    sets = [find_dataset(path, classes=classes, **options) for path in kept]
     for found in sets:
         if found.left_out:
             note(f"Left out, with no label or in no split: {some(found.left_out)}")
@@ -80,13 +75,39 @@ def joined(sets: Sequence[Dataset]) -> Dataset:
     )
 
 
+def _is_list(path: str) -> bool:
+    return path.lower().endswith(_LIST_SUFFIXES) and not Path(path).is_dir()
+
+
 def _listed(path: str, exclude: Patterns) -> Iterator[str]:
-    entries, unlabelled = read_list(path, needs_labels=False, is_excluded=exclusion(exclude))
+    entries, unlabelled = read_list(path, needs_labels=False, exclusion=Exclusion(exclude))
     return iter([entry.path for entry in entries] + unlabelled)
 
 
-def _is_flat(path: str, exclude: Patterns) -> bool:
-    if not Path(path).is_dir():
-        return False
-    images, folders = Folder(path, exclusion(exclude)).contents()
-    return bool(images) and not any(any(folder.walk()) for folder in folders)
+def _name(path: str) -> str:
+    return same_text(Path(os.path.abspath(path)).name)  # noqa: PTH100
+
+
+def _not_excluded(named: Sequence[str], exclusion: Exclusion) -> list[str]:
+    """Of several paths, as from "photos/*", the patterns apply to the paths themselves too."""
+    return [path for path in named if len(named) == 1 or not exclusion.matches(_name(path), path)]
+
+
+def _class_folders(named: list[str], known: set[str], exclusion: Exclusion) -> list[str]:
+    """The folders of images if each is one class, without the notes that "photos/*" brings."""
+    if any(_is_list(path) or not Path(path).exists() for path in named):
+        return []
+    folders = [
+        path for path in named if Path(path).is_dir() and any(Folder(path, exclusion).walk())
+    ]
+    names = set(map(_name, folders))
+    if not names <= known and (len(names) < 2 or all(map(split_named, names))):
+        return []
+    for path in folders:
+        images = Folder(path, exclusion).walk()
+        inner = {
+            same_text(name) for image in images for name in Path(image).relative_to(path).parts[:-1]
+        }
+        if inner and (_name(path) not in known or inner & known):
+            return []
+    return folders

@@ -79,10 +79,12 @@ def from_pillow(image: Image.Image) -> np.ndarray:
     return upright(pixels.reshape(*pixels.shape[:2], -1), orientation)
 
 
-def is_image(path: str) -> bool:
+def is_image(path: str, *, may_be_tiff: bool) -> bool:
     """Whether Pillow knows the file's header."""
     try:
         with open(path, "rb") as file:  # noqa: PTH123
+            if may_be_tiff and _plugin("TIFF")[1](file.peek(16)):
+                return True
             return _open(file) is not None
     except Exception:  # a note that happens to start like an image, or a file closed to us
         return False
@@ -106,7 +108,7 @@ def _open(file: BinaryIO) -> Any:
 
 @cache
 def _plugin(name: str) -> tuple[Any, Any]:
-    importlib.import_module(f"PIL.{_PLUGINS[name]}ImagePlugin")
+    importlib.import_module(f"PIL.{_PLUGINS.get(name, name.title())}ImagePlugin")
     factory, accepts = Image.OPEN[name]
     # A camera's JPEG may carry previews or depth maps, which Pillow's factory counts as frames.
     return JpegImagePlugin.JpegImageFile if name == "JPEG" else factory, accepts

@@ -9,10 +9,10 @@ import numpy as np
 
 from eigenlens.core.errors import InputError
 from eigenlens.images.dataset import Dataset, Entry, same_text
-from eigenlens.images.folders import read_folders
+from eigenlens.images.exclusion import Exclusion, Patterns
+from eigenlens.images.folders import class_entries, read_folders
 from eigenlens.images.lists import read_list
-from eigenlens.images.walk import Folder, Patterns, StrPath, exclusion, has_image_suffix
-from eigenlens.images.walk import iter_image_paths as iter_image_paths
+from eigenlens.images.walk import Folder, StrPath, has_image_suffix
 
 
 def find_images(
@@ -66,26 +66,31 @@ def find_dataset(
     label_pattern: str | None = None,
     group_by: str | None = None,
     classes: Collection[str] = (),
+    label: str | None = None,
 ) -> Dataset:
     """Every split of a set at once; see `find_images`, and `Dataset.select`.
 
     A lone folder that is named in ``classes`` (a model's) is a class, not a wrapper around some.
+    With ``label``, the folder itself is that class.
     """
     if not isinstance(root_or_csv, str | os.PathLike):
         raise InputError(f"Expected one folder or CSV file, not {type(root_or_csv).__name__}.")
     origin = os.path.expanduser(root_or_csv)  # noqa: PTH111
-    is_excluded, needs_labels = exclusion(exclude), label_pattern is None
+    exclusion, needs_labels = Exclusion(exclude), label_pattern is None
     if not origin or not Path(origin).exists():
         raise InputError(f"There is no file or folder {origin or repr(origin)}.")
     if Path(origin).is_dir():
-        root = Folder(origin, is_excluded)
-        entries, left_out = read_folders(root, needs_labels=needs_labels, classes=classes)
+        root = Folder(origin, exclusion)
+        if label is None:
+            entries, left_out = read_folders(root, needs_labels=needs_labels, classes=classes)
+        else:
+            entries, left_out = class_entries(root, label), []
         if group_by is None:
             entries = [Entry(*entry[:3]) for entry in entries]
     elif has_image_suffix(origin):
         raise InputError(f"{origin} is one image, not a folder of classes or a CSV list.")
     else:
-        entries, left_out = read_list(origin, needs_labels=needs_labels, is_excluded=is_excluded)
+        entries, left_out = read_list(origin, needs_labels=needs_labels, exclusion=exclusion)
         if group_by == "subfolder":
             entries = [entry._replace(group=Path(entry.path).parent.name) for entry in entries]
     if not entries:

@@ -1,6 +1,7 @@
 """Read splits and classes from the names of folders."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cached_property
@@ -50,12 +51,12 @@ def read_folders(
     for split, level in splits or [("", top)]:
         level = _unwrap(level, known, left_out)
         if not needs_labels:
-            entries += _entries(level.folder, "", split, frozenset())
+            entries += class_entries(level.folder, "", split)
         elif level.has_classes() or len(level.images) < level.n_nested:
             left_out += level.images
             siblings = frozenset(child.folder.real for child in level.children)
             for child in level.children:
-                entries += _entries(child.folder, child.name, split, siblings)
+                entries += class_entries(child.folder, child.name, split, siblings)
                 known.add(child.name)
         elif split in ("val", "test") and entries:  # a competition's unlabelled test images
             left_out.append(level.folder.path)
@@ -67,7 +68,10 @@ def read_folders(
     return entries, left_out
 
 
-def _entries(folder: Folder, label: str, split: str, avoid: frozenset[Path]) -> list[Entry]:
+def class_entries(
+    folder: Folder, label: str, split: str = "", avoid: frozenset[Path] = frozenset()
+) -> list[Entry]:
+    """Every image under ``folder`` as one class, each with its subfolder as its group."""
     start = len(folder.path.rstrip(os.sep)) + 1
     return [
         Entry(path, label, split, path[start : max(start, path.find(os.sep, start))])
@@ -113,19 +117,29 @@ def _find_splits(level: _Level, needs_labels: bool) -> list[tuple[str, _Level]]:
             "exclude one, or name the folder to use."
         )
     if not candidates and needs_labels:
-        _refuse_lone_train(level)
+        _refuse_unpaired_train(level)
     return candidates[0] if candidates else []
 
 
-def _refuse_lone_train(level: _Level) -> None:
-    """Stop where train/ is sorted into classes, beside folders that look like other splits."""
+def _refuse_unpaired_train(level: _Level) -> None:
+    """Stop where a training folder is sorted into classes, beside what look like other splits."""
     for child in level.children:
-        if split_named(child.name) == "train" and len(child.children) > 1 and child.has_classes():
-            inner = {grandchild.name for grandchild in child.children}
-            others = [other for other in level.children if other is not child]
-            if others and all({sub.name for sub in other.children} <= inner for other in others):
-                raise InputError(
-                    f"{child.folder.path} may be the training split or a class beside "
-                    f"{others[0].name}: name that folder itself if it is the split, "
-                    "or rename it if it is a class."
-                )
+        if _split_within(child.name) != "train" or len(child.children) < 2:
+            continue
+        others = [other for other in level.children if other is not child]
+        if split_named(child.name) is None:  # as likely a class, such as "freight train"
+            others = [other for other in others if _split_within(other.name) in ("val", "test")]
+        inner = {grandchild.name for grandchild in child.children}
+        alike = [other for other in others if inner & {sub.name for sub in other.children}]
+        if child.has_classes() and others and (alike or not any(o.children for o in others)):
+            raise InputError(
+                f"{child.folder.path} may be the training split or a class beside "
+                f"{(alike or others)[0].name}: name that folder itself if it is the split, "
+                "or rename it if it is a class."
+            )
+
+
+def _split_within(name: str) -> str | None:
+    """The split that a word of a name such as "train_images" or "TestSet2" means."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    return next(filter(None, map(split_named, words)), None)

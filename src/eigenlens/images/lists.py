@@ -5,13 +5,14 @@ import io
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from eigenlens.core.errors import InputError
 from eigenlens.images.cells import unescape_cell
 from eigenlens.images.dataset import Entry, same_text, split_named
+from eigenlens.images.exclusion import Exclusion
 from eigenlens.images.walk import has_image_suffix
 
 # Where several headings fit a column, the first named here wins.
@@ -34,7 +35,7 @@ class _Header(NamedTuple):
 
 
 def read_list(
-    path: str, *, needs_labels: bool, is_excluded: Callable[[str], bool]
+    path: str, *, needs_labels: bool, exclusion: Exclusion
 ) -> tuple[list[Entry], list[str]]:
     """The images that a CSV lists, and those that ``predict`` could not label."""
     try:
@@ -48,8 +49,13 @@ def read_list(
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     lines = io.StringIO(text, newline="").readlines()
     header = _find_header(lines, path, needs_labels)
-    rows = [row for row in _rows(lines, header, path) if not is_excluded(_slashed(row[1]["path"]))]
-    files = _locate([cells["path"] for _, cells in rows], path)
+    folder = os.path.dirname(path)  # noqa: PTH120
+    rows = [
+        (line, cells)
+        for line, cells in _rows(lines, header, path)
+        if not exclusion.matches(cells["path"], _joined(folder, _slashed(cells["path"])))
+    ]
+    files = _locate([cells["path"] for _, cells in rows], folder, path)
     entries, left_out = [], []
     first_seen: dict[str, tuple[int, str]] = {}
     for (line, cells), file_path in zip(rows, files, strict=True):
@@ -75,31 +81,49 @@ def read_list(
 
 
 def _find_header(lines: list[str], path: str, needs_labels: bool) -> _Header:
-    """The line that names the columns. Which delimiter splits it into them settles that too."""
+    """The last line before the images that names the columns: a title such as "Photos" may too."""
     needed = {"path", "label"} if needs_labels else {"path"}
-    above = ""
+    header, above = None, ""
     for number, line in enumerate(lines[:_TITLE_LINES]):
-        options = []
-        for delimiter in _DELIMITERS:
-            try:
-                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            except csv.Error:
-                continue
-            cells = [cell.strip() for cell in cells]
-            while cells and not cells[-1]:
-                cells.pop()
-            options.append((delimiter, cells))
-        for delimiter, cells in options:
-            if needed <= (columns := _name_columns(cells, path)).keys():
-                return _Header(number + 1, delimiter, cells, columns)
-        for delimiter, cells in options:
-            if not above and len(cells) == 2 and has_image_suffix(cells[0]):
-                return _Header(number, delimiter, cells, {"path": 0, "label": 1})
-        if any(has_image_suffix(cell) for _, cells in options for cell in cells):
+        readings = dict(_readings(line))
+        if any(has_image_suffix(cell) for cells in readings.values() for cell in cells):
+            header = header if above else _implied_header(number, readings, needs_labels)
             break
+        for delimiter, cells in readings.items():  # which one gives the names settles that too
+            if needed <= (columns := _name_columns(cells, path)).keys():
+                if header is None or cells != header.cells:  # not merely repeated among the rows
+                    header = _Header(number + 1, delimiter, cells, columns)
+                break
         above = line.strip() if line.strip(_DELIMITERS + " \r\n") else above
-    found = f"but the line before its images is {above[:80]!r}" if above else "but has no header"
-    raise InputError(f"{path} needs columns named {' and '.join(sorted(needed)[::-1])}, {found}.")
+    if header is not None:
+        return header
+    wanted = "columns named path and label" if needs_labels else "a column named path"
+    found = f"the line before its images is {above[:80]!r}" if above else "has no header"
+    raise InputError(f"{path} needs {wanted}, but {found}.")
+
+
+def _implied_header(
+    number: int, readings: dict[str, list[str]], needs_labels: bool
+) -> _Header | None:
+    """For a list of just paths and labels, or of paths alone."""
+    for names in (["path", "label"], ["path"])[: 1 if needs_labels else 2]:
+        for delimiter, cells in readings.items():
+            if len(cells) == len(names) and has_image_suffix(cells[0]):
+                return _Header(number, delimiter, cells, {name: i for i, name in enumerate(names)})
+    return None
+
+
+def _readings(line: str) -> Iterator[tuple[str, list[str]]]:
+    """The line's cells under each delimiter."""
+    for delimiter in _DELIMITERS:
+        try:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        except csv.Error:
+            continue
+        cells = [cell.strip() for cell in cells]
+        while cells and not cells[-1]:
+            cells.pop()
+        yield delimiter, cells
 
 
 def _name_columns(cells: list[str], path: str) -> dict[str, int]:
@@ -150,22 +174,18 @@ def _swallows_rows(row: list[str], cells: dict[str, str], delimiter: str) -> boo
     )
 
 
-def _locate(listed: list[str], path: str) -> list[str]:
-    """Paths from the list's folder or, if no file is there, from the working folder."""
-    for base in (os.path.dirname(path), ""):  # noqa: PTH120
-        found = [_existing(base, cell) for cell in listed]
-        relative = [f for f, cell in zip(found, listed, strict=True) if not os.path.isabs(cell)]  # noqa: PTH117
-        if any(relative or found) or not listed:
-            break
-    else:
-        base = os.path.dirname(path)  # noqa: PTH120
-        found = [_existing(base, cell) for cell in listed]
-        if not any(found):
-            raise InputError(
-                f"None of the files in {path} exists: paths start from its folder, "
-                f"so {listed[0]!r} should be {_joined(base, _slashed(listed[0]))}."
-            )
-    return [f or _joined(base, _slashed(cell)) for f, cell in zip(found, listed, strict=True)]
+def _locate(listed: list[str], folder: str, path: str) -> list[str]:
+    """Paths from the list's folder or, if only that finds files, from the working folder."""
+    found = [_existing(folder, cell) for cell in listed]
+    relative = [row for row, cell in enumerate(listed) if not os.path.isabs(cell)]  # noqa: PTH117
+    if not any(found[row] for row in relative) and any(_existing("", listed[r]) for r in relative):
+        folder, found = "", [_existing("", cell) for cell in listed]
+    if listed and not any(found):
+        raise InputError(
+            f"None of the files in {path} exists: paths start from its folder, "
+            f"so {listed[0]!r} should be {_joined(folder, _slashed(listed[0]))}."
+        )
+    return [f or _joined(folder, _slashed(cell)) for f, cell in zip(found, listed, strict=True)]
 
 
 def _existing(base: str, cell: str) -> str | None:

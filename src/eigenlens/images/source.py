@@ -15,7 +15,8 @@ from eigenlens.images.decode import Decoded, decode_file, from_pillow, shrink_fa
 from eigenlens.images.limits import MAX_BANDS
 from eigenlens.images.resize import shrink
 
-_LARGEST_VALUE = 1e30  # beyond it lie only no-data markers, which would swamp the learned range
+_LARGEST_VALUE = 1e30  # beyond it lie only no-data markers
+_HIGHEST_MARKER = -999
 _WANTED = "an array (n, H, W) or (n, H, W, C), or a list of paths, arrays or PIL images"
 _pillow_lock = threading.Lock()  # a PIL image that is not loaded yet reads from a shared file
 
@@ -101,8 +102,7 @@ class ImageSource:
         except MemoryError:
             raise
         except Exception as error:  # decoders raise all kinds on damaged files
-            reason = getattr(error, "strerror", None) or str(error) or "the file is damaged"
-            raise UnreadableImageError(self.name(index), reason.rstrip(".") + ".") from error
+            raise UnreadableImageError(self.name(index), _reason(error)) from error
 
     def _finish(self, image: np.ndarray, shape: Any) -> Decoded:
         if self.bands is not None:
@@ -148,6 +148,14 @@ def check_bands(bands: Any) -> tuple[int, ...] | None:
     if isinstance(bands, str) or not isinstance(bands, Iterable) or not (numbers := tuple(bands)):
         raise InputError(f"bands must be a list of band numbers, such as [4, 3, 2], not {bands!r}.")
     return tuple(check_integer("Each of bands", band, 1, MAX_BANDS) for band in numbers)
+
+
+def _reason(error: Exception) -> str:
+    """The system's words and our own are plain; a decoder's, such as "index out of range", not."""
+    words = (getattr(error, "strerror", None) or str(error)).rstrip(".")
+    if words and (type(error) is ValueError or getattr(error, "errno", None)):
+        return f"{words}."
+    return f"the file is truncated or damaged ({words or type(error).__name__})."
 
 
 def _check_images(X: Any) -> Any:
@@ -232,9 +240,18 @@ def _check_values(image: np.ndarray) -> np.ndarray:
         return image * np.uint8(255)
     if image.dtype.kind not in "uif":
         raise ValueError(f"it holds {image.dtype} values, but pixels must be real numbers")
-    if image.dtype.kind == "f":
-        for value in (float(image.min()), float(image.max())):
-            if not abs(value) < _LARGEST_VALUE:
-                shown = "NaN" if value != value else f"{value:g}"
-                raise ValueError(f"it holds the value {shown}, so fill in its missing pixels")
+    if image.dtype.kind != "u" and (marker := _missing_value(image)) is not None:
+        shown = "NaN" if marker != marker else f"{marker:g}"
+        raise ValueError(f"it holds the value {shown}, so fill in its missing pixels")
     return image if image.dtype.isnative else image.astype(image.dtype.newbyteorder("="))
+
+
+def _missing_value(image: np.ndarray) -> float | None:
+    """NaN, or a no-data marker that would swamp the learned range, as -9999 does reflectances."""
+    low, high = float(image.min()), float(image.max())
+    for value in (low, high):
+        if not abs(value) < _LARGEST_VALUE:
+            return value
+    if low <= _HIGHEST_MARKER and 0 < abs(high) < -low / 100:
+        return low if not ((image > low) & (image < low / 100)).any() else None
+    return None

@@ -208,14 +208,17 @@ def _learn_range(table: np.ndarray, name: Callable[[int], str]) -> tuple[float, 
     if is_eight_bit.all():
         return 0.0, 1.0
     low, high = float(lows.min()), float(highs.max())
-    if low >= 0 and high <= 255 and (high > 127 or (depth == _Depth.WHOLE_FLOATS).any()):
-        return 0.0, 255.0
     has_bytes = (depth == _Depth.BYTES).any()
-    if has_bytes and low >= 0 and FULL_SIXTEEN_BITS <= high <= 65535:
-        return 0.0, 65535.0
+    is_faint = is_unit & (depth == _Depth.FLOATS)  # would be black on either scale below
+    if low >= 0 and not (has_bytes and is_faint.any()):
+        if high <= 255 and (high > 127 or (depth == _Depth.WHOLE_FLOATS).any()):
+            return 0.0, 255.0
+        # The median, since one saturated pixel does not make 12-bit data fill 16 bits.
+        if has_bytes and high <= 65535 and np.median(highs[~is_eight_bit]) >= FULL_SIXTEEN_BITS:
+            return 0.0, 65535.0
     is_shallow = (depth == _Depth.BYTES) | (is_unit & (highs > 0) & (_Depth.INTEGERS in depth))
     if is_shallow.any():
-        deep = int(is_eight_bit.argmin())
+        deep = int(np.where(is_eight_bit, np.inf, highs).argmin())
         raise InputError(
             f"The images are on different scales: {name(int(is_shallow.argmax()))} is 8-bit or "
             f"runs from 0 to 1, but {name(deep)} holds values from {lows[deep]:g} to "

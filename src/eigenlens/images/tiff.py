@@ -76,10 +76,12 @@ def _without_alpha(pixels: np.ndarray, page: Any, bands: tuple[int, ...] | None)
 def _is_transparency(alpha: np.ndarray) -> bool:
     """GDAL and tifffile mark any fourth band as alpha by default, near-infrared included.
 
-    Real transparency is wholly opaque or wholly clear over much of an image.
+    Real transparency is wholly opaque or wholly clear over much of an image. So is a band with a
+    wide margin of no data, but next to none of the rest of that is opaque.
     """
-    n_extreme = np.count_nonzero(alpha == white_level(alpha.dtype)) + np.count_nonzero(alpha == 0)
-    return bool(n_extreme >= alpha.size / 4)
+    n_opaque, n_shown = np.count_nonzero(alpha == white_level(alpha.dtype)), np.count_nonzero(alpha)
+    n_clear = alpha.size - n_shown
+    return bool(n_opaque + n_clear >= alpha.size / 4 and n_opaque >= n_shown / 50)
 
 
 def _to_plain_colours(pixels: np.ndarray, page: Any) -> np.ndarray:

@@ -1,20 +1,19 @@
 """List the image files under a folder, in a fixed order, past the litter that folders collect."""
 
-import fnmatch
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from eigenlens.core.errors import InputError
+from eigenlens.images.exclusion import Exclusion, Patterns
 
 StrPath = str | os.PathLike[str]
-Patterns = str | Iterable[str] | None
 
 _READ = "jpg jpeg jpe jfif png tif tiff bmp dib webp gif pgm ppm pbm pnm"
-_REFUSED = "heic heif avif jp2 jxl"  # listed too, so that they are reported and do not vanish
+_REFUSED = "heic heif avif jp2 j2k jxl dcm tga exr"  # so that they are reported and do not vanish
 _SUFFIXES = tuple(f".{suffix}" for suffix in f"{_READ} {_REFUSED}".split())
+_SIDECARS = {".txt", ".xml", ".json", ".csv", ".thm", ".bak"}  # may be as many as the images
 _LITTER = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
 
 
@@ -23,24 +22,12 @@ def has_image_suffix(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES)
 
 
-def exclusion(patterns: Patterns) -> Callable[[str], bool]:
-    """A test of whether a glob pattern matches any run of whole names in a relative path."""
-    globs = [patterns] if isinstance(patterns, str) else list(patterns or ())
-    if not globs:
-        return lambda relative: False
-    if not all(isinstance(glob, str) for glob in globs):
-        raise InputError(f"exclude must be patterns such as '*_mask.png', not {patterns!r}.")
-    tidy = [glob.replace("\\", "/").removeprefix("./").strip("/") for glob in globs]
-    either = re.compile("|".join(fnmatch.translate(f"*/{glob}/*") for glob in tidy), re.IGNORECASE)
-    return lambda relative: either.match(f"/{relative}/") is not None
-
-
 @dataclass(frozen=True)
 class Folder:
     """A folder at or below the one that the user named."""
 
     path: str
-    is_excluded: Callable[[str], bool]
+    exclusion: Exclusion
     relative: str = ""  # from the named folder, with "/" after each name
     above: tuple[Path, ...] = ()  # the real folders that lead here
 
@@ -63,13 +50,14 @@ class Folder:
         images, folders = [], []
         for entry in entries:
             name, relative = entry.name, self.relative + entry.name
-            if name[0] == "." or name.lower() in _LITTER or self.is_excluded(relative):
+            is_litter = name[0] == "." or name.lower() in _LITTER
+            if is_litter or self.exclusion.matches(relative, entry.path):
                 continue
             if entry.is_symlink() and not os.path.exists(entry.path):  # noqa: PTH110
-                if has_image_suffix(name):  # to be reported as unreadable
+                if has_image_suffix(name) or _is_lost_folder(entry):  # so that it is reported
                     images.append(entry.path)
             elif entry.is_dir():
-                folder = Folder(entry.path, self.is_excluded, relative + "/", above)
+                folder = Folder(entry.path, self.exclusion, relative + "/", above)
                 target = folder.real if entry.is_symlink() else None
                 if target is None or not any(real.is_relative_to(target) for real in above):
                     folders.append(folder)
@@ -104,21 +92,28 @@ def iter_image_paths(
     for path in named:
         if not has_image_suffix(path) and not Path(path).exists():
             raise InputError(f"There is no file or folder {path}.")
-    return _iter_paths(named, exclusion(exclude))
+    return _iter_paths(named, Exclusion(exclude))
 
 
-def _iter_paths(named: list[str], is_excluded: Callable[[str], bool]) -> Iterator[str]:
+def _iter_paths(named: list[str], exclusion: Exclusion) -> Iterator[str]:
     for path in named:
         if Path(path).is_dir():
-            yield from Folder(path, is_excluded).walk()
-        elif not is_excluded(Path(path).name):
+            yield from Folder(path, exclusion).walk()
+        elif not exclusion.matches(Path(path).name if Path(path).is_absolute() else path, path):
             yield path
 
 
+def _is_lost_folder(link: os.DirEntry[str]) -> bool:
+    """Whether a broken link may have led to a folder, say on a drive that is not mounted."""
+    return "." not in link.name and not os.path.lexists(os.path.realpath(link.path))
+
+
 def _is_unmarked_image(entry: os.DirEntry[str]) -> bool:
-    """Whether a file without a suffix, as downloads often are, holds an image."""
-    if "." in entry.name:
+    """Whether a file with no image suffix, such as "download" or "subject01.happy", holds one."""
+    stem, suffix = os.path.splitext(entry.name)  # noqa: PTH122
+    # A name such as "a.jpg.bad" is how people set an image aside.
+    if suffix.lower() in _SIDECARS or has_image_suffix(stem):
         return False
     from eigenlens.images.decode import is_image
 
-    return is_image(entry.path)
+    return is_image(entry.path, may_be_tiff=not suffix)  # cameras' raw files are TIFF inside
