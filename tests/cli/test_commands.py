@@ -27,6 +27,16 @@ def test_some_of_the_classes_shift_nothing(cli, model_file, photos):
         assert cli("evaluate", model_file, *data, "--json").json["accuracy"] == 1
 
 
+def test_one_class_with_subfolders_is_scored_as_that_class(cli, model_file, own_photos):
+    for number, path in enumerate(list(own_photos.glob("test/dots/*"))):
+        (path.parent / f"site{number % 2}").mkdir(exist_ok=True)
+        path.rename(path.parent / f"site{number % 2}" / path.name)
+    result = cli("evaluate", model_file, own_photos / "test/dots", "--json").json
+    assert (result["accuracy"], result["n_images"]) == (1, 4)
+    (own_photos / "train").rename("dots")  # a root that only shares a class's name
+    assert len(cli("evaluate", model_file, "dots", "--json").json["per_class"]) == 3
+
+
 def test_scoring_on_the_training_split_is_never_silent(cli, model_file, own_photos):
     for path in list(own_photos.glob("test/*/*")):
         path.rename(own_photos / "test" / path.name)
@@ -110,6 +120,7 @@ def test_cluster_sorts_textures(cli, refusal, own_photos):
     assert list(outcome.rows[0]) == ["path", "cluster"]
     assert [row["cluster"] for row in outcome.rows] == [*"0" * 8, *"1" * 8, *"2" * 8, ""]
     assert "99 clusters" in refusal("cluster", own_photos, "-k", "99")
+    assert "number 1" in refusal("cluster", *[own_photos / "test/dots/dots_0.png"] * 2, "-k", "2")
     assert "'shapes'" in refusal("cluster", own_photos, "-k", "2", "--features", "shapes")
 
 

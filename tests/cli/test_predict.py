@@ -95,6 +95,13 @@ def test_a_failure_leaves_the_earlier_csv(cli, model_file, photos, monkeypatch, 
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"out.csv": "earlier"}
 
 
+@pytest.mark.parametrize("name", ["-", "/dev/stdout"])
+def test_only_rows_may_be_sent_to_stdout_by_name(cli, refusal, model_file, photos, name):
+    assert len(cli("predict", model_file, photos / "test", "-o", name).rows) == 12
+    assert "file of its own" in refusal("train", photos, "-o", name)
+    assert not list(Path().iterdir())
+
+
 def test_mistakes_are_refused(refusal, model_file, own_photos):
     Path("empty").mkdir()
     eigenlens.save(eigenlens.QPCANet(n_filters=2).fit(textures(1)[0]), "network.model")

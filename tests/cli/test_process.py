@@ -81,6 +81,14 @@ def test_a_closed_pipe_is_no_traceback(model_file, photos):
     assert b"Error" not in errors
 
 
+@pytest.mark.skipif(os.name != "posix", reason="closes a stream before the process starts")
+def test_a_notebooks_back_end_and_a_closed_stdout_do_no_harm(model_file, tmp_path):
+    settings = {"env": os.environ | {"MPLBACKEND": "absent"}, "preexec_fn": lambda: os.close(1)}
+    with process("inspect", model_file, "--plot", tmp_path / "a.png", **settings) as child:
+        assert child.wait() == 0
+    assert (tmp_path / "a.png").exists()
+
+
 @pytest.mark.parametrize(
     ("is_terminal", "flags", "no_color", "has_bar", "has_color"),
     [

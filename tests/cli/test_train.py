@@ -44,6 +44,17 @@ def test_several_roots_are_joined_and_flat_folders_are_classes(cli, photos):
     assert (flat["classes"], flat["class_counts"]) == (["dots", "noise"], [8, 4])
 
 
+def test_a_shell_glob_may_bring_notes_and_excluded_folders(cli, own_photos):
+    Path("photos/train/empty").mkdir()
+    Path("photos/train/README.md").touch()
+    named = sorted(Path("photos/train").iterdir())
+    outcome = cli("train", *named, *QUICK, "--exclude", "noise", "--json")
+    assert outcome.json["classes"] == ["dots", "stripes"]
+    assert "README.md" in outcome.err
+    for named in (Path("photos/test").iterdir(), Path("photos/test").glob("*/*")):
+        assert len(cli("predict", "m", *named, "--exclude", "noise").rows) == 8
+
+
 def test_flat_splits_are_never_classes(refusal, photos):
     shutil.copytree(photos / "train/dots", "train")
     shutil.copytree(photos / "test/dots", "test")
@@ -70,7 +81,8 @@ def test_groups_reach_the_estimate(cli, photos):
 def test_unreadable_images_are_named_and_counted(cli, own_photos):
     (own_photos / "train/dots/bad.png").write_text("no picture")
     (own_photos / "test/dots/empty.jpg").touch()
-    outcome = cli("train", own_photos, *QUICK, "--json", "--quiet")
+    outcome = cli("train", "photos", *QUICK, "--json", "--quiet")
+    assert Path(outcome.json["unreadable"][0]["path"]) == Path("photos/train/dots/bad.png")
     assert "bad.png" in outcome.err
     assert "empty.jpg" in outcome.err
     assert (outcome.json["n_unreadable"], outcome.json["n_images"]) == (2, 12)
@@ -203,6 +215,11 @@ def test_an_input_is_never_overwritten(refusal, own_photos, model_file):
         own_photos / "test/dots/dots_0.png",
     ):
         assert "would overwrite" in refusal("train", own_photos, "--like", "old", "-o", output)
+
+
+def test_a_size_beside_an_earlier_recipe_says_what_to_do(refusal, photos, model_file):
+    flags = "--like", model_file, "--size", "24"
+    assert "add --recipe texture" in refusal("train", photos, "-o", "m", *flags)
 
 
 def test_one_class_is_refused(refusal, tmp_path):

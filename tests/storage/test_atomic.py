@@ -1,3 +1,4 @@
+import errno
 import os
 import subprocess
 import sys
@@ -65,6 +66,12 @@ def test_a_pipe_is_written_and_not_replaced(tmp_path):
     with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
         write(pipe, "rows")
         assert reader.read() == "rows"
+
+
+def test_a_full_disk_names_the_file(old):
+    with pytest.raises(OSError, match="Disk full") as caught:
+        write(old, "new", OSError(errno.ENOSPC, "Disk full"))
+    assert caught.value.filename == str(old)
 
 
 def test_outputs_are_refused_before_the_work(old, tmp_path):

@@ -4,6 +4,7 @@ A command's module imports the library inside its function, so that ``--help`` l
 """
 
 import gc
+import os
 import signal
 import sys
 
@@ -12,10 +13,19 @@ def main() -> None:
     """Run the command line as a process of its own."""
     # Importing makes a million objects that live to the end, and each collection walks them all.
     gc.set_threshold(200_000)
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # removes drafts
-    from eigenlens.cli.app import run
-
+    # A notebook hands down its own back end, and Matplotlib refuses one that is not installed here.
+    os.environ["MPLBACKEND"] = "agg"
+    for stream in ("stdout", "stderr"):
+        if getattr(sys, stream) is None:  # closed by whoever started us
+            setattr(sys, stream, open(os.devnull, "w"))  # noqa: PTH123, SIM115
+    for name in ("SIGTERM", "SIGHUP"):  # exiting removes drafts; nohup's choice stands
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), lambda number, frame: sys.exit(128 + number))
     try:
+        from eigenlens.cli.app import run
+
         sys.exit(run(sys.argv[1:]))
+    except KeyboardInterrupt:  # before Typer is there to catch it
+        sys.exit(128 + signal.SIGINT)
     finally:
         gc.freeze()  # spares the collections at exit

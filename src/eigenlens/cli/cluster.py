@@ -55,11 +55,12 @@ def cluster(
         images = list(islice(image_paths(paths, exclude), MAX_SAMPLES + 1))
         if len(images) > MAX_SAMPLES:
             raise InputError(f"Clustering takes at most {MAX_SAMPLES:,} images: name fewer.")
-        if k > len(images):
-            raise InputError(f"-k asks for {k} clusters, but the images number {len(images)}.")
+        distinct = list(dict.fromkeys(images))
+        if k > len(distinct):
+            raise InputError(f"-k asks for {k} clusters, but the images number {len(distinct)}.")
         check_outputs([output], paths, lambda: images)
         chosen = None if bands is None else read_numbers("--bands", bands)
-        found = describe_images(images, features, bands=chosen, n_jobs=jobs, device=device)
+        found = describe_images(distinct, features, bands=chosen, n_jobs=jobs, device=device)
         warn_of_skipped(found.skipped)
         note(f"Comparing the images by {KINDS[found.kind]} (--features {found.kind}).")
         labels = clustering.fit_predict(found.features).tolist()

@@ -6,10 +6,15 @@ import typer
 
 from eigenlens.core.errors import InputError
 
+# Written as a file, a redirected stdout would lose what ">>" was to keep.
+STDOUT_NAMES = ("-", "/dev/stdout", "/dev/fd/1")
 
-def option(metavar: str | None, text: str, *names: str, panel: str | None = None) -> Any:
+
+def option(
+    metavar: str | None, text: str, *names: str, panel: str | None = None, **more: Any
+) -> Any:
     """An option whose help text states its own default."""
-    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, **more)
 
 
 def choice(words: str, text: str = "", *, panel: str | None = None) -> Any:
@@ -27,10 +32,15 @@ def argument(metavar: str, text: str) -> Any:
     return typer.Argument(metavar=metavar, help=text)
 
 
+def _unless_stdout(path: str | None) -> str | None:
+    return None if path in STDOUT_NAMES else path
+
+
 Model = Annotated[str, argument("MODEL", "A model file from train.")]
 Paths = Annotated[list[str], argument("PATH...", "Images, folders of images, or CSV lists.")]
 CsvOutput = Annotated[
-    str | None, option("FILE", "Write the CSV here, not to stdout.", "--output", "-o")
+    str | None,
+    option("FILE", "Write the CSV here, not to stdout.", "--output", "-o", callback=_unless_stdout),
 ]
 Exclude = Annotated[
     list[str] | None,
@@ -54,7 +64,7 @@ Scheduler = Annotated[
 def read_size(flag: str, text: str) -> int | tuple[int, int]:
     """Read "8", or "8x6" as (height, width)."""
     sides = text.lower().split("x")
-    if len(sides) > 2 or not all(side.strip().isdecimal() for side in sides):
+    if len(sides) > 2 or not all(_is_whole(side.strip()) for side in sides):
         raise InputError(f"{flag} takes a size such as 8 or 8x6 (height x width), not {text!r}.")
     return int(sides[0]) if len(sides) == 1 else (int(sides[0]), int(sides[1]))
 
@@ -62,7 +72,11 @@ def read_size(flag: str, text: str) -> int | tuple[int, int]:
 def read_numbers(flag: str, text: str, *, none: str | None = None) -> tuple[Any, ...]:
     """Read "4,3,2". The word ``none`` stands for None."""
     words = [word.strip() for word in text.split(",")]
-    if not all(word.isdecimal() or word == none for word in words):
+    if not all(_is_whole(word) or word == none for word in words):
         also = f" or {none!r}" if none else ""
         raise InputError(f"{flag} takes whole numbers{also} with commas between, not {text!r}.")
     return tuple(None if word == none else int(word) for word in words)
+
+
+def _is_whole(word: str) -> bool:
+    return word.isdecimal() and len(word) < 20

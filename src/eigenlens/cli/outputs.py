@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import Any
 
+from eigenlens.cli.options import STDOUT_NAMES
 from eigenlens.core.errors import InputError
 from eigenlens.images.cells import escape_cell
 from eigenlens.images.walk import has_image_suffix
@@ -27,6 +28,8 @@ def check_outputs(
     inputs = [path for path in named if path is not None]
     seen = set()
     for output in (path for path in (*outputs, figure) if path is not None):
+        if output in ("", "/dev/stderr", *STDOUT_NAMES):  # what is printed would be mixed in
+            raise InputError(f"This output needs a file of its own, not {output!r}.")
         # Listing the images again is needed only where there is a file to lose.
         check_writable(output, chain(inputs, images() if os.path.isfile(output) else ()))  # noqa: PTH113
         if (real := os.path.realpath(output)) in seen:

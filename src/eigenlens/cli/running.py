@@ -53,7 +53,8 @@ def _blas_limit(jobs: int) -> Any:
 
     if jobs == 0:
         raise InputError("--jobs must be a number of threads, or -1 for every core, not 0.")
-    return threadpool_limits(thread_count(jobs), user_api="blas")
+    # BLAS threads beyond the cores only spin.
+    return threadpool_limits(min(thread_count(jobs), thread_count(-1)), user_api="blas")
 
 
 @contextmanager

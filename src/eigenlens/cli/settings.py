@@ -48,6 +48,11 @@ def classifier_from(parameters: Mapping[str, Any]) -> Any:
     elif network_flags or settings.get("features") is not None:
         settings |= {"recipe": None, "features": _network(flags, settings.get("features"))}
     if "image_size" in flags:
+        if "recipe" not in flags and settings.get("recipe") is not None:
+            raise InputError(
+                "--like keeps the sizes of that model's recipe: for another --image-size, "
+                f"add --recipe {settings['recipe'].name}."
+            )
         settings["image_size"] = read_size("--image-size", flags["image_size"])
     if "bands" in flags:
         settings["bands"] = read_numbers("--bands", flags["bands"])

@@ -53,7 +53,8 @@ def train_and_tell(
     train = data.train
     _note_classes(train)
     model.fit(train.paths, train.labels, train.groups, skip_unreadable=True)
-    skipped = [Skipped.of(error.path, error) for error in model.training_notes_.unreadable]
+    notes = model.training_notes_
+    skipped = Skipped.among(train.paths, notes.positions, notes.unreadable)
     warn_of_skipped(skipped, "training image")
     if lost := sorted(set(train.labels.tolist()) - set(class_names(model))):
         warn(f"The model lacks {some(lost)}: no image of theirs could be read.")

@@ -1,7 +1,7 @@
 """Score a model's predictions against known labels."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,6 +25,12 @@ class Skipped(NamedTuple):
     @classmethod
     def of(cls, path: str, error: InputError) -> "Skipped":
         return cls(path, error.reason if isinstance(error, UnreadableImageError) else str(error))
+
+    @classmethod
+    def among(cls, paths: Any, kept: np.ndarray, errors: Iterable[InputError]) -> list["Skipped"]:
+        """Those of ``paths`` that are not at the positions ``kept``, named as they were given."""
+        others = np.delete(np.asarray(paths, dtype=object), kept)
+        return [cls.of(path, error) for path, error in zip(others, errors, strict=True)]
 
 
 class ClassScore(NamedTuple):
@@ -181,7 +187,7 @@ def evaluate_model(model: Any, paths: np.ndarray, labels: np.ndarray) -> Evaluat
         confidence=confidence,
         n_unfamiliar=int(unfamiliar.sum()),
         in_training=np.flatnonzero(in_training),
-        skipped=[Skipped.of(paths[row], error) for row, error in errors.items()],
+        skipped=Skipped.among(paths, kept, errors.values()),
     )
 
 

@@ -53,8 +53,10 @@ def drawable_banks(model: Any) -> list[tuple[str, Any]]:
     """The titles and networks that have filters, of which there must be some."""
     if hasattr(model, "networks_"):
         banks = filter_banks(model)
-    else:
+    elif hasattr(model, "filters_"):
         banks = [(network_name(model), model)] if model.filters_ else []
+    else:
+        raise InputError(f"A {type(model).__name__} has no filters to plot.")
     if not banks:
         raise InputError("This model has no filters to plot: it uses colour histograms alone.")
     return banks

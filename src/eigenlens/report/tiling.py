@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from eigenlens.core.checks import check_pair
 from eigenlens.core.errors import InputError
@@ -52,6 +53,7 @@ def classify_scene(
     model: Any, image: Any, *, tile_size: Any = None, overlap: float = 0.0
 ) -> SceneMap:
     """Tiles cover the whole image: the last of a row or column lies flush with the edge."""
+    check_is_fitted(model)
     tile = model.typical_shape_ if tile_size is None else check_pair("The tile size", tile_size)
     if not 0 <= overlap < 1:
         raise InputError(f"The overlap must be at least 0 and below 1, not {overlap!r}.")

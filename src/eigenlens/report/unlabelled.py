@@ -54,8 +54,7 @@ def describe_images(
         features = greys.reshape(len(greys), -1)
     else:
         features = _network_features(found, kind, n_jobs, device)
-    unreadable = zip(np.delete(paths, found.kept).tolist(), found.unreadable, strict=True)
-    skipped = [Skipped.of(path, error) for path, error in unreadable]
+    skipped = Skipped.among(paths, found.kept, found.unreadable)
     return Description(kind, features, [paths[row] for row in found.kept], skipped)
 
 

@@ -36,6 +36,8 @@ def save(model: Any, path: StrPath) -> None:
         One that holds an estimator from another library is refused; use ``joblib.dump`` for it.
     path : path
     """
+    if isinstance(model, str | os.PathLike):
+        raise InputError("save takes the model first and the path second.")
     tree, arrays = to_tree(model)
     try:
         from_tree(tree, arrays)  # never write what could not be loaded
