@@ -11,7 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Store, data_path, eigenlens_command, markdown_table, run_process
+from benchmarks.harness import (
+    ROOT,
+    Store,
+    data_path,
+    eigenlens_command,
+    markdown_table,
+    run_process,
+    update_page,
+)
 from benchmarks.rivals.folders import labelled_files
 from benchmarks.rivals.tuning import tuned_logistic, tuned_svm
 
@@ -86,6 +94,8 @@ def main(words: Sequence[str] | None = None) -> None:
                 cell = score_eigenlens(folder) if ours else score_rival(method, folder, store)
                 store.put((name, method), cell)
     print(table(store, arguments.sets))
+    if arguments.sets == SETS:
+        update_page(ROOT / "docs" / "results-default.md", {"accuracy": table(store, SETS)})
 
 
 if __name__ == "__main__":

@@ -95,6 +95,8 @@ def main(words: Sequence[str] | None = None) -> None:
     sides = compare(harness.data_path("folders", name))
     harness.Store("against_resnet").put((name,), sides)
     print(harness.hardware(), table(*sides), sep="\n\n")
+    if name == "ucmerced":
+        harness.update_page(harness.ROOT / "docs" / "results-default.md", {"resnet": table(*sides)})
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from synthetic_images import blobs, textures
 
 from eigenlens import KernelRidgeClassifier, QPCANet
 from eigenlens.core.matrix import ArrayMatrix, StackedMatrix
-from eigenlens.heads.folds import held_out_folds
+from eigenlens.heads.folds import balanced_blocks, held_out_folds
 from eigenlens.heads.kernel import fit_kernel
 
 X, Y = blobs(45, 6)
@@ -40,8 +40,11 @@ def test_scores_are_scikit_learns_kernel_ridge():
 def test_closed_form_is_refitting_without_each_group(name, alpha):
     groups = GROUPS[name]
     head = KernelRidgeClassifier(alpha=alpha, gamma=1.5).fit(X, Y, groups)
+    blocks = balanced_blocks(Y, groups)
     for group in np.unique(groups):
-        held = groups == group
+        held = blocks == blocks[groups == group][0]
+        assert held[groups == group].all()
+        assert len(np.unique(groups[held])) <= 3  # with at most one group of each other class
         expected = brute_force(np.flatnonzero(~held), gaussian(X, X)[held], alpha)
         assert_allclose(head.held_out_scores_[held], expected, atol=1e-7)
 

@@ -40,14 +40,21 @@ class Extractor(Saveable):
 
     def resized(self, images: list[np.ndarray]) -> list[list[np.ndarray]]:
         """The images as each network sees them."""
-        at_size: dict[Sizing, list[np.ndarray]] = {}
-        for sizing in sorted(dict.fromkeys(self.sizings), key=Sizing.area, reverse=True):
-            # A copy that is already smaller, but still twice the size, is as good a start.
-            starts = [at_size[made] for made in at_size if made.area() >= 3.9 * sizing.area()]
-            at_size[sizing] = [
-                resize(min(copies, key=np.size), sizing.shape_for(copies[0].shape))
-                for copies in zip(images, *starts, strict=True)
-            ]
+        sizings = sorted(dict.fromkeys(self.sizings), key=Sizing.area, reverse=True)
+        at_size: dict[Sizing, list[np.ndarray]] = {sizing: [] for sizing in sizings}
+        for image in images:
+            copies = [image]
+            for sizing in sizings:
+                shape = sizing.shape_for(image.shape)
+                size = math.prod(shape) * image.shape[2]
+                # A copy that is already smaller, but still twice the size, is as good a start.
+                starts = [
+                    copy
+                    for copy in copies
+                    if copy.shape[:2] == shape or image.size >= copy.size >= 3.9 * size
+                ]
+                copies.append(resize(min(starts or [image], key=np.size), shape))
+                at_size[sizing].append(copies[-1])
         return [at_size[sizing] for sizing in self.sizings]
 
     def __call__(self, images: list[np.ndarray]) -> StackedMatrix:

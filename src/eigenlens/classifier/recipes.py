@@ -118,6 +118,7 @@ def network_for(ingredient: str, sizing: Sizing, n_channels: int, **run_time: An
         patch_size = 5 if n_channels == 1 else 3 if 9 * n_channels <= MAX_PATCH_VALUES else 2
         kind, filters = PCANet, {**colorful, "n_filters": 8, "patch_size": patch_size}
     orderless = {**filters, "pooling": "image", "max_pixels": 2**16 if n_channels == 1 else 12_288}
+    regional = {**filters, "n_filters": 4} if kind is QPCANet else filters
     aligned = {"color": "gray", "n_filters": 8, "patch_size": 5}
     menu: dict[str, dict[str, Any]] = {
         "texture": {**orderless, "n_scales": 3, "symmetric": True, "contrast_covariance": True},
@@ -127,7 +128,7 @@ def network_for(ingredient: str, sizing: Sizing, n_channels: int, **run_time: An
         "color": {"n_filters": (), "pooling": "image", "color_histogram": True},
         "layout": {**aligned, "block_size": 2 * round(shortest / 7.5), "block_overlap": 0.5},
         "fine-layout": {**aligned, "block_size": 8, "block_overlap": 0},
-        "pyramid": {**filters, "block_size": shortest // 4 * 2, "block_overlap": 0.5},
+        "pyramid": {**regional, "block_size": shortest // 4 * 2, "block_overlap": 0.5},
     }
     settings = menu[ingredient]
     return (PCANet if "color" in settings else kind)(

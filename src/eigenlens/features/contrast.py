@@ -6,7 +6,6 @@ the cells around it. Its features are their means and the logarithm of their cov
 (a region covariance descriptor). None of the measures changes under a flip or a quarter turn.
 """
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -121,14 +120,25 @@ def _add_to(sums: np.ndarray, at: int, vector: Any) -> None:
 
 def _box_mean(cells: np.ndarray) -> np.ndarray:
     """Means of 3x3 cells, with the edges repeated."""
-    height, width = cells.shape[2:]
-    across = (cells.reshape(-1, width) @ _neighbours(width)).reshape(cells.shape)
-    return _neighbours(height) @ across
+    means = np.empty(cells.size + LANES, np.float32)
+    _box_means(
+        np.concatenate([cells.ravel(), np.zeros(LANES, np.float32)]), *cells.shape[2:], means
+    )
+    return means[:-LANES].reshape(cells.shape)
 
 
-@lru_cache(maxsize=64)
-def _neighbours(length: int) -> np.ndarray:
-    band = np.eye(length, k=-1) + np.eye(length) + np.eye(length, k=1)
-    band[0, 0] += 1
-    band[-1, -1] += 1
-    return (band / 3).astype(np.float32)
+@kernel
+def _box_means(cells: np.ndarray, height: int, width: int, means: np.ndarray) -> None:
+    """On flat arrays with a vector to spare: each row spills into the next, which overwrites it."""
+    sums = np.zeros(width + 2 * LANES, np.float32)
+    for plane in range(0, len(cells) - LANES, height * width):
+        for y in range(height):
+            above, row = plane + max(y - 1, 0) * width, plane + y * width
+            below = plane + min(y + 1, height - 1) * width
+            for x in range(0, width, LANES):
+                total = load(cells, above + x) + load(cells, row + x) + load(cells, below + x)
+                store(sums, x + 1, total)
+            sums[0], sums[width + 1] = sums[1], sums[width]
+            for x in range(0, width, LANES):
+                total = load(sums, x) + load(sums, x + 1) + load(sums, x + 2)
+                store(means, row + x, total * splat(1 / 9))

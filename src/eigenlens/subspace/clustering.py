@@ -53,7 +53,7 @@ class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):
     ----------
     labels_ : ndarray of shape (n_samples,)
         Clusters are numbered in order of first appearance.
-    silhouettes_ : ndarray of shape (n_iter_,)
+    silhouettes_ : ndarray of shape (n_iter,)
         The label-free score, from -1 to 1, of the inner method alone and of each round.
     n_iter_ : int
         The runs of the inner method.

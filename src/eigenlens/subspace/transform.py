@@ -39,9 +39,9 @@ class LowRankTransform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     ----------
     components_ : ndarray of shape (n_components, n_features)
         ``T``, with spectral norm 1. Rows beyond the rank of the samples are zero.
-    objective_history_ : ndarray of shape (n_iter_,)
+    objective_history_ : ndarray of shape (n_iter,)
         Equation 1 at the start and after each step, for rows scaled to a mean square length of 1.
-    gap_history_ : ndarray of shape (n_iter_,)
+    gap_history_ : ndarray of shape (n_iter,)
         The same over ``|T Y|_*``, which shrinking ``T`` cannot lower. 0 means orthogonal classes.
     n_iter_ : int
         The start, and each step taken.
