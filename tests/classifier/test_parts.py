@@ -18,6 +18,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 from synthetic_images import blotches, textures
 
+import eigenlens
 from eigenlens import (
     ImageClassifier,
     InputError,
@@ -163,3 +164,17 @@ def test_grid_search_reaches_the_network_and_the_head():
     assert search.best_params_["features__n_filters"] == 7
     assert search.best_estimator_.head_.C == 10
     assert search.score(NEW, NEW_LABELS) >= 0.9
+
+
+@pytest.mark.parametrize(
+    ("head", "quoted"),
+    [
+        (eigenlens.KernelRidgeClassifier(gamma=1e300), "gamma"),
+        (eigenlens.LinearSVMClassifier(C=1e-300), "C must"),
+        (eigenlens.TransformTreeClassifier(softness=9), "softness"),
+        (eigenlens.TransformForestClassifier(n_estimators=10**11), "n_estimators"),
+    ],
+)
+def test_a_heads_settings_are_refused_before_any_image_is_read(head, quoted):
+    with pytest.raises(eigenlens.InputError, match=quoted):
+        ImageClassifier(head=head).fit(["missing-a.png", "missing-b.png"], [0, 1])

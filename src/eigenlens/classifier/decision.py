@@ -82,6 +82,8 @@ def make_template(compress: Any, head: Any, n_jobs: int | None) -> Decider:
             head.random_state = 0
     if hasattr(head, "state_tag") and "n_jobs" in head.get_params():  # ours share our threads
         head = clone(head).set_params(n_jobs=n_jobs)
+    if hasattr(head, "check_parameters"):
+        head.check_parameters()
     return Decider(compress, head)
 
 

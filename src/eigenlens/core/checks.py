@@ -25,6 +25,13 @@ def check_positive(name: str, value: Any) -> float:
     return float(value)
 
 
+def check_between(name: str, value: Any, low: float, high: float) -> float:
+    """Return ``value`` as a float from ``low`` to ``high``, both included."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise InputError(f"{name} must be a number from {low} to {high}, not {value!r}.")
+    return float(value)
+
+
 def check_option(name: str, value: Any, options: Collection[Any]) -> None:
     """Refuse a ``value`` that is not one of ``options``."""
     if not isinstance(value, str | bool | np.bool_ | None) or value not in options:

@@ -20,6 +20,7 @@ class Head(ClassifierMixin, BaseEstimator, Saveable):
 
         Samples that share a value of ``groups`` are only ever held out together.
         """
+        self.check_parameters()
         matrix = check_samples(self, X, reset=True)
         classes, labels = check_labels(y, len(matrix))
         if len(classes) < 2:
@@ -42,6 +43,13 @@ class Head(ClassifierMixin, BaseEstimator, Saveable):
         """Scores (n_samples, n_classes), even with two classes."""
         check_is_fitted(self)
         return self._scores(check_samples(self, X, reset=False))
+
+    def check_parameters(self) -> None:
+        """Refuse impossible settings, before there are any samples.
+
+        :meta private:
+        """
+        raise NotImplementedError
 
     def _fit(self, X: FeatureMatrix, labels: np.ndarray, groups: np.ndarray) -> None:
         raise NotImplementedError

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from eigenlens.core.checks import check_integer, check_positive
+from eigenlens.core.checks import check_between, check_integer, check_positive
 from eigenlens.core.inputs import expect_classes
 from eigenlens.core.matrix import FeatureMatrix
 from eigenlens.core.parallel import map_chunks
@@ -84,6 +84,13 @@ class KernelRidgeClassifier(Head):
         """
         return similarities @ self.dual_coef_ + self.intercept_
 
+    def check_parameters(self) -> None:
+        """:meta private:"""
+        if self.alpha is not None:
+            check_between("alpha", self.alpha, 1e-9, 1e9)
+        check_between("gamma", self.gamma, 1e-6, 1e6)
+        check_integer("max_landmarks", self.max_landmarks, 2)
+
     def check_state(self) -> None:
         """:meta private:"""
         expect_classes(self.classes_)
@@ -94,10 +101,10 @@ class KernelRidgeClassifier(Head):
         expect_array("intercept_", self.intercept_, (len(self.classes_),))
 
     def _fit(self, X: FeatureMatrix, labels: np.ndarray, groups: np.ndarray) -> None:
-        alphas = ALPHAS if self.alpha is None else (check_positive("alpha", self.alpha),)
+        alphas = ALPHAS if self.alpha is None else (float(self.alpha),)
         priors = np.bincount(labels) / len(labels)
         targets = (labels[:, None] == np.arange(len(priors))) - priors
-        if len(X) <= check_integer("max_landmarks", self.max_landmarks, 2):
+        if len(X) <= self.max_landmarks:
             gram = self._set_landmarks(X, np.arange(len(X)), groups, len(X))
             fit = best_fit(
                 partial(fit_exact, gram, targets, balanced_blocks(labels, groups)), alphas
@@ -115,7 +122,7 @@ class KernelRidgeClassifier(Head):
     ) -> np.ndarray:
         """Fit the kernel on ``rows``, and return their similarities."""
         landmarks = X.take(rows)
-        self.kernel_ = fit_kernel(landmarks, check_positive("gamma", self.gamma))
+        self.kernel_ = fit_kernel(landmarks, self.gamma)
         gram = self.kernel_.among(landmarks, self.n_jobs)
         self.familiarity_ = fit_familiarity(gram, groups[rows], n_typical)
         return gram

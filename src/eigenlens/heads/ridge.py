@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, lapack
 
+from eigenlens.core.errors import InputError
 from eigenlens.core.matrix import FeatureMatrix
 from eigenlens.core.parallel import map_chunks, spans
 from eigenlens.core.progress import reporting
@@ -48,13 +49,12 @@ def best_fit(fit: Callable[[float], RidgeFit], alphas: tuple[float, ...]) -> Rid
         try:
             candidate = fit(alpha)
         except np.linalg.LinAlgError:  # the kernel's rounding outweighs so small a ridge
-            if alpha == alphas[-1]:
-                raise
             continue
         if best is not None and candidate.error > best.error:
             break
         best = candidate
-    assert best is not None
+    if best is None:
+        raise InputError(f"alpha={alphas[-1]} is too small for samples this alike: raise it.")
     return best
 
 

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from eigenlens.core.checks import check_option, check_positive
+from eigenlens.core.checks import check_between, check_option
 from eigenlens.core.errors import InputError
 from eigenlens.core.inputs import expect_classes
 from eigenlens.core.matrix import FeatureMatrix, centred, dense
@@ -73,6 +73,11 @@ class LinearSVMClassifier(Head):
     def coef_(self) -> np.ndarray:
         return self.weights_.T
 
+    def check_parameters(self) -> None:
+        """:meta private:"""
+        check_between("C", self.C, 1e-9, 1e9)
+        check_option("solver", self.solver, ("auto", "gram", "streamed", "primal"))
+
     def check_state(self) -> None:
         """:meta private:"""
         expect_classes(self.classes_)
@@ -95,12 +100,11 @@ class LinearSVMClassifier(Head):
 
     def _solver(self, X: FeatureMatrix, signs: np.ndarray) -> DualSolver:
         solvers = {"gram": GramSolver, "streamed": StreamedSolver, "primal": _PrimalSolver}
-        check_option("solver", self.solver, ("auto", *solvers))
         name = "gram" if len(X) <= _GRAM_SAMPLES else "streamed"
         if X.shape[1] <= _FEW_FEATURES < len(X):
             name = "primal"
         kind = solvers[name if self.solver == "auto" else self.solver]
-        return kind(X, signs, check_positive("C", self.C), self.n_jobs)
+        return kind(X, signs, self.C, self.n_jobs)
 
     def _scores(self, X: FeatureMatrix) -> np.ndarray:
         return X.dot(self.weights_) + self.intercept_

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.core.checks import check_integer
+from eigenlens.core.checks import check_between, check_integer
 from eigenlens.core.parallel import map_chunks, serial_blas
 from eigenlens.subspace import inputs
 from eigenlens.subspace.growing import Settings, grow
@@ -14,6 +14,8 @@ from eigenlens.subspace.learners import Learner
 from eigenlens.subspace.routing import Tree
 from eigenlens.subspace.span import content_order
 from eigenlens.subspace.tree import TreesClassifier
+
+MAX_TREES = 10_000
 
 
 class TransformForestClassifier(TreesClassifier):
@@ -70,11 +72,16 @@ class TransformForestClassifier(TreesClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _grow(self, X: np.ndarray, labels: np.ndarray, settings: Settings) -> list[Tree]:
-        n_trees = check_integer("n_estimators", self.n_estimators)
-        share = 0.7 if len(self.classes_) < 8 else 1.0
+    def _settings(self) -> Settings:
+        check_integer("n_estimators", self.n_estimators, 1, MAX_TREES)
         if self.max_samples is not None:
-            share = inputs.check_between("max_samples", self.max_samples, 0.01, 1)
+            check_between("max_samples", self.max_samples, 0.01, 1)
+        return super()._settings()
+
+    def _grow(self, X: np.ndarray, labels: np.ndarray, settings: Settings) -> list[Tree]:
+        n_trees, share = int(self.n_estimators), self.max_samples
+        if share is None:
+            share = 0.7 if len(self.classes_) < 8 else 1.0
         order = content_order(X)  # so that the order of the input does not decide who is drawn
         work = partial(_grow_trees, X[order], labels[order], len(self.classes_), settings, share)
         chunks = [[seed] for seed in inputs.draw_seeds(self.random_state, n_trees)]

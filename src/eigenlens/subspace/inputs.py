@@ -1,6 +1,5 @@
 """Limits, and checks of settings and saved state, that the four estimators share."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -37,13 +36,6 @@ def check_matrix_size(n_rows: int, n_features: int) -> None:
 def check_optional_integer(name: str, value: Any, low: int = 1) -> int | None:
     """Return None as it is, and anything else as an int of at least ``low``."""
     return None if value is None else check_integer(name, value, low)
-
-
-def check_between(name: str, value: Any, low: float, high: float) -> float:
-    """Return ``value`` as a float from ``low`` to ``high``, both included."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
-        raise InputError(f"{name} must be a number from {low} to {high}, not {value!r}.")
-    return float(value)
 
 
 def draw_seeds(random_state: Any, count: int) -> list[int]:

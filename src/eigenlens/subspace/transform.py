@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from eigenlens.core.checks import check_option, check_positive
+from eigenlens.core.checks import check_between, check_option, check_positive
 from eigenlens.core.errors import InputError
 from eigenlens.core.inputs import check_labels, check_samples
 from eigenlens.core.state import Saveable, expect, expect_array
@@ -109,7 +109,7 @@ class LowRankTransform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         return Solver(
             self.solver,
             check_positive("ridge", self.ridge),
-            inputs.check_between("concentration", power, 0, 0.9),
+            check_between("concentration", power, 0, 0.9),
             inputs.check_optional_integer("max_iter", self.max_iter, 0),
         )
 

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from eigenlens.core.checks import check_option, check_positive
+from eigenlens.core.checks import check_between, check_option, check_positive
 from eigenlens.core.errors import InputError
 from eigenlens.core.inputs import check_labels, check_samples
 from eigenlens.core.matrix import FeatureMatrix, dense
@@ -81,6 +81,13 @@ class TreesClassifier(ClassifierMixin, BaseEstimator, Saveable):
     def _coordinates(self, X: FeatureMatrix) -> np.ndarray:
         return dense(X.to_array()) if self.basis_ is None else X.dot(self.basis_.T)
 
+    def check_parameters(self) -> None:
+        """Refuse impossible settings, before there are any samples.
+
+        :meta private:
+        """
+        self._settings()
+
     def _settings(self) -> Settings:
         if not callable(self.learner):
             check_option("learner", self.learner, LEARNERS)
@@ -100,7 +107,7 @@ class TreesClassifier(ClassifierMixin, BaseEstimator, Saveable):
             ridge=check_positive("ridge", self.ridge),
             n_atoms=inputs.check_optional_integer("n_atoms", self.n_atoms),
             n_nonzero=inputs.check_optional_integer("n_nonzero", self.n_nonzero),
-            softness=inputs.check_between("softness", self.softness, 0, 1),
+            softness=check_between("softness", self.softness, 0, 1),
         )
 
     def check_state(self) -> None:
