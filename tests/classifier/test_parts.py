@@ -178,3 +178,8 @@ def test_grid_search_reaches_the_network_and_the_head():
 def test_a_heads_settings_are_refused_before_any_image_is_read(head, quoted):
     with pytest.raises(eigenlens.InputError, match=quoted):
         ImageClassifier(head=head).fit(["missing-a.png", "missing-b.png"], [0, 1])
+
+
+def test_a_recipe_refuses_a_huge_size_before_any_image_is_read():
+    with pytest.raises(eigenlens.InputError, match="4096x4096"):
+        ImageClassifier(image_size=4096).fit(["missing-a.png", "missing-b.png"], [0, 1])

@@ -16,7 +16,7 @@ from eigenlens.classifier.duplicates import join_copies
 from eigenlens.classifier.extraction import Extractor, extract_all, weighed
 from eigenlens.classifier.planning import plan_network, plan_recipe
 from eigenlens.classifier.prediction import Predictor
-from eigenlens.classifier.recipes import RECIPES, Recipe
+from eigenlens.classifier.recipes import MAX_RECIPE_SIDE, RECIPES, Recipe
 from eigenlens.classifier.results import Assessment, TrainingNotes, Validation, summarise
 from eigenlens.classifier.sizing import Sizing
 from eigenlens.classifier.training_set import TrainingSet, read_training_set
@@ -236,6 +236,11 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         size = None if self.image_size is None else check_pair("image_size", self.image_size)
         if size is not None:
             Sizing(shape=size).check_state()
+            if self.features is None and size[0] * size[1] > MAX_RECIPE_SIDE**2:
+                raise InputError(
+                    f"An image_size of {size[0]}x{size[1]} is over a recipe's limit, the area of "
+                    f"{MAX_RECIPE_SIDE}x{MAX_RECIPE_SIDE}: lower it, or train on tiles."
+                )
         if self.features is not None:
             settings = self.features.settings()
             if size is not None:

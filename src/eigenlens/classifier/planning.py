@@ -19,6 +19,7 @@ from eigenlens.features.networks import Network
 Size = tuple[int, int] | None
 
 _PAPER_SIDE, _WHOLE_IMAGE_SIDE = 32, 128
+_RECIPE_SAMPLE_PIXELS = 2**24
 _RECIPE_SAMPLE = 96  # images from which a recipe's small filters are learned
 
 
@@ -58,7 +59,9 @@ def plan_recipe(
         for name, sizing in sizings.items()
     }
     extractor = Extractor(rule, data.source.min_side, [*networks.values()], [*sizings.values()])
-    fit_networks(extractor, data.source.take(slice(_RECIPE_SAMPLE)), run_time["n_jobs"])
+    affordable = _RECIPE_SAMPLE_PIXELS // max(sizing.area() for sizing in sizings.values())
+    sample = data.source.take(slice(min(_RECIPE_SAMPLE, affordable + 1)))
+    fit_networks(extractor, sample, run_time["n_jobs"])
     if recipe is None:
         recipe = _recipe(*_choose(data, extractor, list(sizings), run_time["n_jobs"]), sizings)
     used = [networks[name] for name in recipe.sizings]

@@ -28,6 +28,7 @@ RECIPES = {  # shares, of which those that apply are scaled to sum to 1
     "object": {"texture": 0.55, "pyramid": 0.35, "color": 0.1},
     "color": {"color": 1.0},
 }
+MAX_RECIPE_SIDE = 1024
 _TEXTURE_SIDE, _LAYOUT_SIDE, _FINE_LAYOUT_SIDE = 128, 40, 96
 
 
@@ -76,7 +77,7 @@ def sizings_for(
     native = math.sqrt(height * width)
 
     def orderless(side: float) -> Sizing:
-        return Sizing(side=8 * round(min(max(side, 24), 2048) / 8))
+        return Sizing(side=8 * round(max(side, 24) / 8))
 
     def aligned(side: float) -> Sizing:
         # Blocks need some room, so very long images are squeezed.
