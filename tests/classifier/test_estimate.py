@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from synthetic_images import arrows, as_bytes, blotches, textures
 
 from eigenlens import ImageClassifier, PCANet, QPCANet
-from eigenlens.heads.calibration import calibration_error
+from eigenlens.report.evaluation import calibration
 
 NET = QPCANet(n_filters=5, pooling="image", symmetric=True, sqrt=True)
 MODELS = {
@@ -129,7 +129,7 @@ def test_the_estimate_and_the_confidence_match_new_images(name):
     is_right = proba.argmax(axis=1) == labels
     assert 0.45 < is_right.mean() < 0.97
     assert model.validation_.accuracy == pytest.approx(is_right.mean(), abs=0.1)
-    assert calibration_error(proba.max(axis=1), is_right) <= 0.1  # a tenth, for so few images
+    assert calibration(is_right, proba.max(axis=1)).error <= 0.1  # for so few images
 
 
 @pytest.mark.parametrize("name", MODELS)
