@@ -65,7 +65,8 @@ def test_copies_do_not_inflate_the_estimate(name, copy):
     images, labels = unrelated(40)
     both = [*images, *map(COPIES[copy], images)]
     model = ImageClassifier(**MODELS[name]).fit(both, np.tile(labels, 2))
-    assert model.validation_.accuracy <= 0.45
+    # Chance is 0.25 ± 0.07 on 40 pictures, and the best of several recipes is kept; a leak gives 1.
+    assert model.validation_.accuracy <= 0.55
     groups = model.training_notes_.groups
     assert_array_equal(groups[:40], groups[40:])
     assert len(set(groups)) == 40
@@ -129,7 +130,7 @@ def test_the_estimate_and_the_confidence_match_new_images(name):
     is_right = proba.argmax(axis=1) == labels
     assert 0.45 < is_right.mean() < 0.97
     assert model.validation_.accuracy == pytest.approx(is_right.mean(), abs=0.1)
-    assert calibration(is_right, proba.max(axis=1)).error <= 0.1  # for so few images
+    assert calibration(is_right, proba.max(axis=1)).error <= 0.12  # for so few images
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -110,3 +110,13 @@ def test_equal_rows_have_no_variance(kind):
 def test_many_equal_rows_have_no_variance():
     rows = np.random.default_rng(0).random((1, 50), np.float32).repeat(30_000, axis=0)
     assert total_variance(ArrayMatrix(rows)) == 0
+
+
+@pytest.mark.parametrize("density", [0.01, 0.3])
+def test_sparse_gram_matrices_are_right_in_slabs_or_whole(density, monkeypatch):
+    monkeypatch.setattr("eigenlens.core.matrix._SLAB_VALUES", 1000)
+    rng = np.random.default_rng(0)
+    values = rng.random((30, 200)) * (rng.random((30, 200)) < density)
+    matrix = ArrayMatrix(sparse.csr_array(values))
+    np.testing.assert_allclose(matrix.gram(), values @ values.T)
+    np.testing.assert_allclose(matrix.gram(matrix.take([3, 7])), values @ values[[3, 7]].T)

@@ -62,7 +62,7 @@ def choose(
 
     def improve(best: _Trial, candidates: list[tuple[str, Weights]]) -> _Trial:
         trials = map_chunks(judge, candidates, n_jobs=n_jobs)
-        better = [trial for trial in trials if _is_clearly_better(trial.losses, best.losses)]
+        better = [trial for trial in trials if _is_clearly_better(trial, best, groups[judged])]
         return min(better, key=lambda trial: trial.losses.mean(), default=best)
 
     default, *others = ((name, available(recipe, features)) for name, recipe in RECIPES.items())
@@ -86,7 +86,10 @@ def _losses(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return min((-log_probabilities(scores, s)[rows, labels] for s in _SHARPNESSES), key=np.mean)
 
 
-def _is_clearly_better(losses: np.ndarray, incumbent: np.ndarray) -> bool:
-    gains = incumbent - losses
-    standard_error = gains.std() / np.sqrt(len(gains))
-    return bool(gains.mean() > max(1.5 * standard_error, _LEAST_GAIN * incumbent.mean(), 1e-3))
+def _is_clearly_better(trial: _Trial, incumbent: _Trial, groups: np.ndarray) -> bool:
+    gains = incumbent.losses - trial.losses
+    # Related images win or lose together, so the error is that of sums over groups.
+    standard_error = np.linalg.norm(np.bincount(groups, gains - gains.mean())) / len(gains)
+    return bool(
+        gains.mean() > max(1.5 * standard_error, _LEAST_GAIN * incumbent.losses.mean(), 1e-3)
+    )

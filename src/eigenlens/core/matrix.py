@@ -10,6 +10,9 @@ from scipy import sparse
 
 from eigenlens.core.state import Saveable, expect, expect_array
 
+_FULL_ENOUGH = 0.03  # of entries non-zero, above which dense slabs beat a sparse product
+_SLAB_VALUES = 2**26
+
 
 class FeatureMatrix(ABC):
     """An (n samples, d features) matrix, which need never exist as an array."""
@@ -94,7 +97,17 @@ class ArrayMatrix(StoredMatrix):
         return self.array.T @ weights.astype(self.array.dtype, copy=False)
 
     def gram(self, other: FeatureMatrix | None = None) -> np.ndarray:
-        return dense(self.array @ (self if other is None else other).to_array().T)
+        left, right = self.array, (self if other is None else other).to_array()
+        are_sparse = sparse.issparse(left) and sparse.issparse(right)
+        if not are_sparse or left.nnz < _FULL_ENOUGH * left.shape[0] * left.shape[1]:
+            return dense(left @ right.T)
+
+        def product(columns: slice) -> np.ndarray:
+            slab = left[:, columns].toarray()
+            return slab @ (slab if right is left else right[:, columns].toarray()).T
+
+        width = max(1, _SLAB_VALUES // max(left.shape[0], right.shape[0]))
+        return _total(product(slice(at, at + width)) for at in range(0, left.shape[1], width))
 
     def squared_norms(self) -> np.ndarray:
         if sparse.issparse(self.array):
