@@ -12,7 +12,7 @@ from benchmarks.low_rank import datasets
 from benchmarks.low_rank.table import accuracy, tree
 
 ROWS = 256
-UCMERCED_ROWS = (None, 256, 128)
+UCMERCED_ROWS = (None, 256, 192, 128)
 DEFAULT_SMALL = "`ImageClassifier()`, 16x16"
 FACE_MODELS = (
     "PCANet, low-rank transform, one tree",
