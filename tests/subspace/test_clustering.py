@@ -6,6 +6,7 @@ from subspaces import union_of_subspaces
 from eigenlens import InputError, LowRankSubspaceClustering
 from eigenlens.subspace.affinity import robust_pca, subspace_silhouette
 from eigenlens.subspace.span import unit_rows
+from eigenlens.subspace.spectral import leading_vectors
 
 
 def agreement(X, y, **settings):
@@ -21,6 +22,15 @@ def test_every_method_finds_independent_subspaces(method):
 @pytest.mark.parametrize(("n_each", "n_features"), [(400, 20), (15, 2000)])
 def test_many_samples_and_many_features(n_each, n_features):
     assert agreement(*union_of_subspaces(3, n_each, n_features=n_features)) == 1
+
+
+@pytest.mark.parametrize("top", [[1] * 12, [1, 1, 1, 0.3, 0.2], [1, 0.99, 0.98, 0.98, 0.97]])
+def test_repeated_and_close_eigenvalues_are_all_found(top):
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.normal(size=(300, 300)))[0]
+    values = np.concatenate([top, np.linspace(top[-1] - 0.02, -1, 300 - len(top))])
+    found = leading_vectors(((axes * values) @ axes.T).astype(np.float32), len(top), seed=0)
+    assert np.linalg.svd(axes[:, : len(top)].T @ found)[1].min() > 0.999
 
 
 def test_affine_subspaces():

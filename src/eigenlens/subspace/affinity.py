@@ -1,32 +1,33 @@
-"""How strongly each pair of unit points seems to share a subspace, and clusters from that."""
-
-import warnings
+"""How strongly each pair of unit points seems to share a subspace, and how well clusters fit."""
 
 import numpy as np
-from scipy import linalg
-from scipy.sparse.linalg import eigsh
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
+from eigenlens.core.parallel import spans
 from eigenlens.subspace.span import leading_eigenpairs, principal_axes, reciprocal, unit_rows
 
 # Few neighbours a point can cut one subspace into pieces; this much dense affinity joins them.
 _DENSE_SHARE = 0.1
-_LARGEST_DENSE_EIGENPROBLEM = 1000
+_ROWS_AT_ONCE = 128
 
 
 def ridge_affinity(X: np.ndarray, alpha: float, n_neighbors: int) -> np.ndarray:
     """Write each point as a ridge regression on the others, and keep its largest coefficients."""
-    scores = _shrunk_scores(X, alpha)
-    weights = np.abs(scores @ scores.T)
-    np.fill_diagonal(weights, 0)
-    floor = np.partition(weights, -n_neighbors, axis=1)[:, -n_neighbors, None]
-    weights[weights < floor * (1 - 1e-9)] = 0  # ties stay, so the order of the points is irrelevant
-    weights = unit_rows(weights)
-    background = shape_affinity(X, alpha) ** 2
-    background *= _DENSE_SHARE * weights.sum() / len(X) * reciprocal(background.sum(axis=1))
-    weights += background
-    return weights + weights.T
+    n, scores = len(X), _shrunk_scores(X, alpha)
+    to_cosines = reciprocal(np.linalg.norm(scores, axis=1))
+    nearest, background = np.empty((n, n), np.float32), np.empty((n, n), np.float32)
+    for rows in spans(n, _ROWS_AT_ONCE):
+        weights = np.abs(scores[rows] @ scores.T)
+        weights[range(len(rows)), rows] = 0
+        powers = weights * to_cosines * to_cosines[rows, None]
+        for _ in range(3):
+            powers *= powers
+        background[rows] = powers * reciprocal(powers.sum(axis=1))[:, None]
+        floor = np.partition(weights, -n_neighbors, axis=1)[:, -n_neighbors, None]
+        weights *= weights >= floor * (1 - 1e-9)  # ties stay, whatever the order of the points
+        nearest[rows] = unit_rows(weights)
+    background *= _DENSE_SHARE * nearest.sum(dtype=np.float64) / n
+    nearest += background
+    return np.add(nearest, nearest.T, out=background)
 
 
 def shape_affinity(X: np.ndarray, alpha: float) -> np.ndarray:
@@ -77,22 +78,6 @@ def robust_pca(X: np.ndarray) -> np.ndarray:
     return low_rank
 
 
-def spectral_labels(affinity: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
-    """Ng, Jordan and Weiss's spectral clustering."""
-    n = len(affinity)
-    scale = np.sqrt(reciprocal(affinity.sum(axis=1)))
-    normalized = affinity * scale * scale[:, None]
-    if n <= max(_LARGEST_DENSE_EIGENPROBLEM, 20 * n_clusters):
-        vectors = linalg.eigh(normalized, subset_by_index=(n - n_clusters, n - 1))[1]
-    else:
-        start = np.random.default_rng(seed).standard_normal(n)
-        normalized[np.diag_indices(n)] += 1  # Lanczos cannot start on a matrix of zeros
-        vectors = eigsh(normalized, n_clusters, which="LA", v0=start, tol=1e-6)[1]
-    with warnings.catch_warnings():  # repeated points may leave clusters empty
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        return KMeans(n_clusters, n_init=10, random_state=seed).fit_predict(unit_rows(vectors))
-
-
 def subspace_silhouette(X: np.ndarray, labels: np.ndarray, n_clusters: int, alpha: float) -> float:
     """From -1 to 1: how much better a point's cluster reconstructs it than the next best does.
 
@@ -100,12 +85,12 @@ def subspace_silhouette(X: np.ndarray, labels: np.ndarray, n_clusters: int, alph
     -1), so neither a giant cluster nor a tiny one is rewarded.
     """
     members = labels == np.arange(n_clusters)[:, None]
-    costs = np.empty(members.shape)
+    costs, squared_norms = np.empty(members.shape), np.sum(X**2, axis=1)
     for cost, member in zip(costs, members, strict=True):
         axes = principal_axes(X[member])
         along = (X @ axes.T) ** 2
         energies = along[member].sum(axis=0)
-        cost[:] = (np.sum(X**2, axis=1) - along @ (energies / (energies + alpha))).clip(0) / alpha
+        cost[:] = (squared_norms - along @ (energies / (energies + alpha))).clip(0) / alpha
     own = costs[labels, np.arange(len(X))]
     own /= np.maximum(1 - own, 1e-12)
     other = np.where(members, np.inf, costs).min(axis=0)

@@ -16,6 +16,7 @@ from eigenlens.core.state import Saveable, expect, expect_array
 from eigenlens.subspace import affinity, inputs
 from eigenlens.subspace.fitting import Solver, fit_transform_matrix
 from eigenlens.subspace.span import content_order, span_of, unit_rows
+from eigenlens.subspace.spectral import spectral_labels
 
 MAX_SAMPLES = 10_000
 _MAX_DIMENSIONS = 512
@@ -121,7 +122,7 @@ class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):
         with reporting("Clustering", self.max_iter + 1) as advance:
             for _ in range(self.max_iter + 1):
                 view = _transformed(points, rounds[-1], alpha) if rounds else (points, alpha)
-                found = affinity.spectral_labels(self._affinity(*view), self.n_clusters, seed)
+                found = spectral_labels(self._affinity(*view), self.n_clusters, seed)
                 labels = _in_order_of_appearance(found)
                 settled = any(np.array_equal(labels, earlier) for earlier in rounds)
                 rounds.append(labels)
