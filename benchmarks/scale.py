@@ -14,7 +14,13 @@ import numpy as np
 from benchmarks import harness
 from benchmarks.harness import Store, eigenlens_command, markdown_table, run_process
 from benchmarks.tiles import cut_tiles, write_tiles
-from eigenlens import ImageClassifier, KernelRidgeClassifier, LinearSVMClassifier, QPCANet
+from eigenlens import (
+    ImageClassifier,
+    KernelRidgeClassifier,
+    LinearSVMClassifier,
+    QPCANet,
+    find_images,
+)
 
 N_FILES = (10_000, 100_000)
 
@@ -49,6 +55,22 @@ def with_ridge(is_exact: bool) -> float:
     return mnist_score(10_000, recipe="layout", head=head)
 
 
+def with_ridge_on_tiles(is_exact: bool) -> float:
+    tiles, labels = cut_tiles(12_100, 64)
+    head = KernelRidgeClassifier(max_landmarks=10_000) if is_exact else None
+    model = ImageClassifier(recipe="texture", head=head).fit(tiles[:10_000], labels[:10_000])
+    return model.score(tiles[10_000:], labels[10_000:])
+
+
+def with_ridge_on_eurosat(is_exact: bool) -> float:
+    """The set is too small to need landmarks, so it gets the share that 10,000 images would."""
+    train, test = (
+        find_images(harness.data_path("folders", "eurosat", s)) for s in ("train", "test")
+    )
+    head = None if is_exact else KernelRidgeClassifier(max_landmarks=1200)
+    return ImageClassifier(recipe="texture", head=head).fit(*train).score(*test)
+
+
 def with_svm(is_exact: bool) -> float:
     head = LinearSVMClassifier(solver="gram" if is_exact else "streamed")
     network = QPCANet(n_filters=8, patch_size=5)
@@ -67,6 +89,8 @@ JOBS: dict[str, Callable[[], float]] = {
 }
 EXACT_AND_LINEAR: dict[str, Callable[[bool], float]] = {
     "Kernel ridge, 10,000 of MNIST": with_ridge,
+    "Kernel ridge, 10,000 tiles of 64 px": with_ridge_on_tiles,
+    "Kernel ridge, 3,000 of EuroSAT, 1,200 landmarks": with_ridge_on_eurosat,
     "SVM on QPCANet-1, 10,000 of MNIST": with_svm,
 }
 

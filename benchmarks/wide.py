@@ -28,6 +28,7 @@ FOLDERS = {  # images, size, classes, grey
     "100 of 200 px, 2 classes": (100, 200, 2, False),
     "40 of 12 megapixels, 2 classes": (40, (4000, 3000), 2, False),
     "1,000 of 96 px, 200 classes": (1000, 96, 200, False),
+    "10,000 of 64 px, 21 classes": (10_000, 64, 21, False),
 }
 COMMANDS = [
     "train",

@@ -1,5 +1,7 @@
 """With no settings, the classifier notices how classes differ, whatever form the images have."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,6 +9,7 @@ from PIL import Image
 from synthetic_images import arrows, blotches, layouts, textures, tints
 
 from eigenlens import ImageClassifier, InputError
+from eigenlens.classifier.recipes import Recipe, sizings_for
 
 IMAGES, LABELS = textures()
 NEW, NEW_LABELS = textures(seed=1)
@@ -116,3 +119,9 @@ def test_order_threads_and_floats_change_nothing():
     assert_array_equal(second.training_notes_.labels, labels[order])
     held_out = first.training_notes_.held_out_proba[order]
     assert_allclose(second.training_notes_.held_out_proba, held_out, atol=1e-4)
+
+
+def test_the_shares_in_a_description_sum_to_100():
+    weights = {"texture": 0.657, "grain": 0.286, "color": 0.057}
+    recipe = Recipe("texture", weights, sizings_for((128, 128), None, is_grey=True))
+    assert re.findall(r"(\d+)%", recipe.describe()) == ["66", "28", "6"]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, ClassVar
 
 from eigenlens.classifier.sizing import Sizing
@@ -54,9 +55,12 @@ class Recipe(Saveable):
 
     def describe(self) -> str:
         """The blend in plain words."""
-        shares = sorted(self.weights.items(), key=lambda item: -item[1])
+        names = sorted(self.weights, key=lambda name: -self.weights[name])
+        # Rounding the running total keeps the sum at 100.
+        totals = [round(100 * total) for total in accumulate(map(self.weights.__getitem__, names))]
         parts = [
-            f"{share:.0%} {INGREDIENTS[name]} ({self.sizings[name]})" for name, share in shares
+            f"{total - before}% {INGREDIENTS[name]} ({self.sizings[name]})"
+            for name, (before, total) in zip(names, pairwise([0, *totals]), strict=True)
         ]
         return f"the {self.name} recipe: {', '.join(parts)}"
 
