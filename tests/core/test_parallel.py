@@ -6,7 +6,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from eigenlens import InputError
-from eigenlens.core.parallel import map_chunks, serial_blas, spans, thread_count
+from eigenlens.core.parallel import even_size, map_chunks, serial_blas, spans, thread_count
 from eigenlens.core.progress import listening
 
 
@@ -100,3 +100,10 @@ def test_n_jobs_is_read_as_in_scikit_learn():
 def test_other_n_jobs_are_quoted(n_jobs):
     with pytest.raises(InputError, match=f"n_jobs.*{n_jobs}"):
         thread_count(n_jobs)
+
+
+@pytest.mark.parametrize(("total", "n_chunks"), [(1, 1), (100, 4), (630, 6), (2099, 18)])
+def test_even_chunks_leave_no_thread_idle(total, n_chunks):
+    size = even_size(total, 128, n_jobs=2)
+    assert size <= 128
+    assert len(spans(total, size)) == n_chunks

@@ -12,7 +12,7 @@ from eigenlens.classifier.sizing import Sizing
 from eigenlens.core.checks import check_integer
 from eigenlens.core.errors import InputError
 from eigenlens.core.matrix import ArrayMatrix, StackedMatrix, concatenate, stack, total_variance
-from eigenlens.core.parallel import map_chunks, thread_count
+from eigenlens.core.parallel import even_size, map_chunks
 from eigenlens.core.state import Saveable, expect, expect_array
 from eigenlens.features.devices import batch_factor
 from eigenlens.features.engine import with_threads
@@ -78,9 +78,8 @@ class Extractor(Saveable):
     def chunk_size(self, n_images: int, n_jobs: int | None) -> int:
         """Images to take at once: enough to hide the overhead, few enough to share the work."""
         n_pixels = max(sizing.area() for sizing in self.sizings)
-        even = -(-n_images // (2 * thread_count(n_jobs)))
         size = min(_CHUNK_PIXELS // n_pixels, 256) * min(8, batch_factor(self.networks[0].device))
-        return max(1, min(size, even))
+        return even_size(n_images, size, n_jobs)
 
     def check_state(self) -> None:
         expect(isinstance(self.rule, PixelRule), "the pixel rule is missing")

@@ -57,6 +57,13 @@ def spans(total: int, size: int) -> list[range]:
     return [range(start, min(start + size, total)) for start in range(0, total, size)]
 
 
+def even_size(total: int, largest: int, n_jobs: int | None) -> int:
+    """A chunk size up to ``largest`` at which every thread has as many chunks, and two at least."""
+    n_threads = thread_count(n_jobs)
+    n_each = max(2, -(-total // (n_threads * max(1, largest))))
+    return max(1, -(-total // (n_threads * n_each)))
+
+
 def map_chunks(
     function: Callable[[Chunk], Result],
     chunks: Iterable[Chunk],

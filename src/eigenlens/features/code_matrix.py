@@ -70,6 +70,11 @@ class CodeMatrix(StoredMatrix):
         list(self._map(fill, chunks))
         return sparse.csr_array((values, columns, indptr), shape=self.shape)
 
+    def to_dense(self) -> np.ndarray:
+        """For a few rows of few features, in one pass."""
+        counts = self._slab(range(len(self)), range(len(self.cells))).toarray()
+        return counts * self.row_factors[:, None]
+
     def dot(self, weights: np.ndarray) -> np.ndarray:
         if len(weights) != self.shape[1]:
             raise InputError(f"There are {self.shape[1]} features, but weights for {len(weights)}.")

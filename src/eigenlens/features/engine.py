@@ -152,7 +152,7 @@ def _pool_blocks(cascade: Cascade, planes: np.ndarray, settings: Settings) -> li
             part.row_factors /= np.sqrt(part.squared_norms())
         # Large blocks and few bins: the histograms take less room than the codes.
         is_small = 4 * part.shape[1] <= part.codes[0].nbytes
-        parts.append(ArrayMatrix(part.to_array().toarray()) if is_small else part)
+        parts.append(ArrayMatrix(part.to_dense()) if is_small else part)
     return parts
 
 

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from eigenlens.core.checks import check_option, check_pair
 from eigenlens.core.errors import InputError
 from eigenlens.core.matrix import StackedMatrix, concatenate
-from eigenlens.core.parallel import map_chunks, thread_count
+from eigenlens.core.parallel import even_size, map_chunks
 from eigenlens.core.state import Saveable, expect
 from eigenlens.features import engine
 from eigenlens.features.cascade import LEAST_SAMPLE, SAMPLE_PATCHES
@@ -106,10 +106,9 @@ class Network(TransformerMixin, BaseEstimator, Saveable):
         check_is_fitted(self)
         source = as_source(X)
         size = _CHUNK_PIXELS * batch_factor(self.settings().device) // source.read(0)[..., 0].size
-        size = min(size, len(source) // (4 * thread_count(self.n_jobs)))
         chunks = map_chunks(
             partial(_read_and_extract, self),
-            source.chunks(max(1, size)),
+            source.chunks(even_size(len(source), size, self.n_jobs)),
             n_jobs=self.n_jobs,
             task="Computing features",
             total=len(source),
