@@ -52,7 +52,7 @@ def time_commands(program: list[Any], folder: Path, model: Path, *flags: str) ->
 
 def time_one_file(predict: Callable[[list[Path]], Any], folder: Path) -> float:
     """The median over different files, decoding included."""
-    paths = image_files(folder / "test")[:50]
+    paths = image_files(folder / "test")[:200]
     return statistics.median(stopwatch(partial(predict, [path]))[1] for path in paths)
 
 
@@ -61,9 +61,13 @@ def compare(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         our_file, their_file = Path(scratch, "ours.model"), Path(scratch, "theirs.npz")
         # Untimed first uses bring the weights, the compiled kernels and the files into the caches.
         resnet.layers()
-        time_commands(harness.eigenlens_command(), folder, Path(scratch, "first.model"), "--json")
-        ours = time_commands(harness.eigenlens_command(), folder, our_file, "--json")
+        time_ours = partial(time_commands, harness.eigenlens_command(), folder, our_file, "--json")
+        time_ours()
+        # Our runs are short enough for a passing load to skew one, so they surround the rival's.
+        runs = [time_ours() for _ in range(3)]
         theirs = time_commands(RESNET, folder, their_file)
+        runs += [time_ours() for _ in range(2)]
+        ours = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
         our_model = eigenlens.load(our_file)
         with np.load(their_file) as arrays:
             their_model = dict(arrays)

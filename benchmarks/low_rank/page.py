@@ -78,18 +78,13 @@ def ucmerced(store: Store) -> str:
 
 
 def speed(store: Store) -> str:
-    cases = []
-    for n in timing.GROUPS:
-        if cell := store.get(("timing", "solvers", n)):
-            cases.append((f"Transform, {n} classes", cell["whole"], "gap", ".3f"))
-            cases.append(("The same, stopped at the gap", cell["to the gap"], "steps", "d"))
-    if cell := store.get(("timing", "tree")):
-        cases.append(("Tree of depth 9", cell, "accuracy", ".2f"))
+    cases = [(f"Transform, {n} classes", ("solvers", n), "gap", ".3f") for n in timing.GROUPS]
     rows = []
-    for name, cell, measure, digits in cases:
-        fast, slow = cell["seconds"]["fast"], cell["seconds"]["subgradient"]
-        results = (f"{measure} {value:{digits}}" for value in cell[measure].values())
-        rows.append([name, f"{fast:.2f}", f"{slow:.1f}", f"{slow / fast:.0f}x", *results])
+    for name, key, measure, digits in [*cases, ("Tree of depth 9", ("tree",), "accuracy", ".2f")]:
+        if cell := store.get(("timing", *key)):
+            fast, slow = cell["seconds"]["fast"], cell["seconds"]["subgradient"]
+            results = (f"{measure} {value:{digits}}" for value in cell[measure].values())
+            rows.append([name, f"{fast:.2f}", f"{slow:.1f}", f"{slow / fast:.0f}x", *results])
     header = ["Fit", "Fast (s)", "Subgradient (s)", "Ratio", "Fast", "Subgradient"]
     return markdown_table(header, rows)
 

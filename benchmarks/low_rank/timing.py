@@ -41,19 +41,7 @@ def solvers(n_groups: int) -> dict[str, Any]:
     seconds = best_times({"fast": partial(fast.fit, X, y)})
     seconds["subgradient"] = stopwatch(partial(textbook.fit, X, y))[1]
     gaps = {"fast": fast.gap_history_[-1], "subgradient": textbook.gap_history_.min()}
-    n_steps = {
-        solver.solver: int(np.argmax(solver.gap_history_ <= gaps["subgradient"]))
-        for solver in (fast, textbook)
-    }
-    if fast.gap_history_.min() > gaps["subgradient"]:
-        raise RuntimeError(f"The fast solver never reaches the textbook solver's gap: {gaps}.")
-    stopped = {name: LowRankTransform(solver=name, max_iter=n) for name, n in n_steps.items()}
-    sooner = best_times({"fast": partial(stopped["fast"].fit, X, y)})
-    sooner["subgradient"] = stopwatch(partial(stopped["subgradient"].fit, X, y))[1]
-    return {
-        "whole": {"seconds": seconds, "gap": gaps},
-        "to the gap": {"seconds": sooner, "steps": n_steps},
-    }
+    return {"seconds": seconds, "gap": gaps}
 
 
 def whole_tree() -> dict[str, Any]:

@@ -30,6 +30,7 @@ class Reading(NamedTuple):
 
 READINGS = [
     Reading("caltech101", "RGB PCANet-1", 3, JOINT_MEAN),
+    *(Reading("caltech101", "RGB PCANet-2", k, JOINT_MEAN) for k in PATCHES[1:]),
     Reading("ucmerced", "QPCANet-2", 3, SAME),
     *(Reading("ucmerced", f"Grey PCANet-{stages}", 3, SAME) for stages in (1, 2)),
     *(Reading("ucmerced", f"RGB PCANet-{s}", k, JOINT_MEAN) for s in (1, 2) for k in PATCHES),
