@@ -34,6 +34,7 @@ READINGS = [
     Reading("ucmerced", "QPCANet-2", 3, SAME),
     *(Reading("ucmerced", f"Grey PCANet-{stages}", 3, SAME) for stages in (1, 2)),
     *(Reading("ucmerced", f"RGB PCANet-{s}", k, JOINT_MEAN) for s in (1, 2) for k in PATCHES),
+    Reading("gtfaces", "QPCANet-1", 3, SAME),
     *(Reading("gtfaces", network, 3, LOOSE_BLOCKS) for network in PROTOCOLS["gtfaces"].networks),
     Reading("gtfaces", "RGB PCANet-1", 3, JOINT_MEAN),
     Reading("rotated", "QPCANet-2", 3, SAME),
