@@ -40,11 +40,11 @@ def cluster(
     from eigenlens.core.checks import check_integer, check_option
     from eigenlens.features.devices import check_device
     from eigenlens.report.unlabelled import KINDS, describe_images
-    from eigenlens.subspace.clustering import MAX_SAMPLES, LowRankSubspaceClustering
+    from eigenlens.subspace.clustering import DEFAULT_ALPHAS, MAX_SAMPLES, LowRankSubspaceClustering
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
         check_option("--features", features, ("auto", *KINDS))
-        check_option("--method", method, ("ridge", "shape", "rssc"))
+        check_option("--method", method, DEFAULT_ALPHAS)
         check_device(device)
         clustering = LowRankSubspaceClustering(
             n_clusters=check_integer("-k", k),

@@ -45,6 +45,7 @@ def describe_images(
     found = survey(source, n_jobs=n_jobs, skip_unreadable=True)
     if kind in ("auto", "edges", "pixels"):
         greys = _grey_thumbnails(found, n_jobs)
+    if kind in ("auto", "edges"):
         edges = edge_directions(greys)
     if kind == "auto":
         kind = "edges" if alignment(edges) > _ALIGNED else "texture"

@@ -20,7 +20,7 @@ from eigenlens.subspace.spectral import spectral_labels
 
 MAX_SAMPLES = 10_000
 _MAX_DIMENSIONS = 512
-_DEFAULT_ALPHAS = {"ridge": 0.5, "shape": 3e-3, "rssc": 0.5}
+DEFAULT_ALPHAS = {"ridge": 0.5, "shape": 3e-3, "rssc": 0.5}
 # The labels are guesses, so the transform is held back more than it is for true labels.
 _SOLVER = Solver("fast", ridge=20, power=0, n_steps=2)
 
@@ -157,10 +157,8 @@ class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):
         inputs.check_optional_integer("n_neighbors", self.n_neighbors)
         check_option("affine", self.affine, (False, True))
         method = "ridge" if callable(self.method) else self.method
-        check_option("method", method, _DEFAULT_ALPHAS)
-        return check_positive(
-            "alpha", _DEFAULT_ALPHAS[method] if self.alpha is None else self.alpha
-        )
+        check_option("method", method, DEFAULT_ALPHAS)
+        return check_positive("alpha", DEFAULT_ALPHAS[method] if self.alpha is None else self.alpha)
 
     def check_state(self) -> None:
         self._check_settings()
