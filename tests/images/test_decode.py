@@ -236,8 +236,10 @@ def test_images_past_the_limit_are_refused_from_their_header(tmp_path):
 
 
 def test_a_photo_past_pillows_own_limit_is_read(tmp_path):
-    Image.new("L", (12000, 8400), 77).save(tmp_path / "a.jpg")
+    Image.new("L", (15000, 12400), 77).save(tmp_path / "a.jpg")
+    limit = Image.MAX_IMAGE_PIXELS
     assert_same(load_images([tmp_path / "a.jpg"], size=4), np.full((1, 4, 4, 1), 77, np.uint8))
+    assert limit == Image.MAX_IMAGE_PIXELS < 15000 * 12400 / 2
 
 
 def test_every_format_shrinks_alike(tmp_path):

@@ -1,21 +1,22 @@
 """Turn an image file or a PIL image into an upright (H, W, C) array of its own depth."""
 
-import importlib
+import threading
 from contextlib import ExitStack
-from functools import cache
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, JpegImagePlugin
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from eigenlens.images.jpeg import decode_plain_jpeg
 from eigenlens.images.layout import on_white, upright
 from eigenlens.images.limits import admit
 
 # TIFF is left to tifffile. Formats that Pillow reads by running other programs stay out.
-_PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "BMP": "Bmp", "GIF": "Gif", "PPM": "Ppm", "WEBP": "WebP"}
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP")
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _DEEP_MODES = ("I", "F", "I;16", "I;16B", "I;16L", "I;16N")
 _LARGEST_DRAFT = 8
+_opening = threading.Lock()
 
 Decoded = tuple[np.ndarray, tuple[int, int]]  # the pixels, and the full image's (H, W)
 
@@ -48,7 +49,8 @@ def decode_file(
     width, height = image.size
     is_deep = _has_deep_colour(image)
     admit(height, width, len(image.getbands()), 2 if is_deep else 1, reading)
-    if getattr(image, "is_animated", False):
+    # A camera's JPEG may carry previews or depth maps, which Pillow counts as frames.
+    if image.format != "MPO" and getattr(image, "is_animated", False):
         raise ValueError(f"it is an animation of {image.n_frames} frames, not one image")
     if is_deep:
         pixels = _decode_png(file, image) if image.format == "PNG" else _decode_ppm(file, image)
@@ -83,7 +85,7 @@ def is_image(path: str, *, may_be_tiff: bool) -> bool:
     """Whether Pillow knows the file's header."""
     try:
         with open(path, "rb") as file:  # noqa: PTH123
-            if may_be_tiff and _plugin("TIFF")[1](file.peek(16)):
+            if may_be_tiff and file.peek(4).startswith(_TIFF_STARTS):
                 return True
             return _open(file) is not None
     except Exception:  # a note that happens to start like an image, or a file closed to us
@@ -93,25 +95,20 @@ def is_image(path: str, *, may_be_tiff: bool) -> bool:
 def _open(file: BinaryIO) -> Any:
     """Pillow's reader for the file, or None.
 
-    ``Image.open`` would apply Pillow's own size limit, which only a global setting can raise.
+    Pillow's own size limit is lower than ours and is a global setting, so it is lifted while the
+    header is read. `admit` applies ours before any pixel is.
     """
-    prefix = file.read(16)
-    if not prefix:
+    if not file.read(1):
         raise ValueError("the file is empty")
-    file.seek(0)
-    for name in _PLUGINS:
-        factory, accepts = _plugin(name)
-        if accepts(prefix):
-            return factory(file)
-    return None
-
-
-@cache
-def _plugin(name: str) -> tuple[Any, Any]:
-    importlib.import_module(f"PIL.{_PLUGINS.get(name, name.title())}ImagePlugin")
-    factory, accepts = Image.OPEN[name]
-    # A camera's JPEG may carry previews or depth maps, which Pillow's factory counts as frames.
-    return JpegImagePlugin.JpegImageFile if name == "JPEG" else factory, accepts
+    with _opening:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return Image.open(file, formats=_FORMATS)
+        except UnidentifiedImageError:
+            file.seek(0)
+            return None
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def _orientation(image: Image.Image) -> int:

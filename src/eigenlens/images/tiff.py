@@ -22,6 +22,7 @@ def decode_tiff(
         tiff = tifffile.TiffFile(file, name="image")
     except tifffile.TiffFileError:
         raise ValueError(
+            "the file is truncated or damaged, or of another kind: "
             "it is not a whole JPEG, PNG, TIFF, BMP, WebP, GIF, PGM or PPM image"
         ) from None
     with tiff:
