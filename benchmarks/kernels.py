@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.harness import ROOT, best_times, markdown_table, update_page
 from benchmarks.tiles import cut_tiles
 from eigenlens import ImageClassifier, KernelRidgeClassifier, PCANet, QPCANet
-from eigenlens.features import correlate
-from eigenlens.features.filters import patch_moments
+from eigenlens.features.pcanet import correlate
+from eigenlens.features.pcanet.filters import patch_moments
 from eigenlens.images.resize import resize
 
 RNG = np.random.default_rng(0)

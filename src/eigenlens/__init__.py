@@ -9,9 +9,9 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
-    "ImageClassifier": "classifier.estimator",
-    "QPCANet": "features.networks",
-    "PCANet": "features.networks",
+    "ImageClassifier": "models.classifier",
+    "QPCANet": "features.pcanet.networks",
+    "PCANet": "features.pcanet.networks",
     "LinearSVMClassifier": "heads.svm",
     "KernelRidgeClassifier": "heads.kernel_ridge",
     "LowRankTransform": "subspace.transform",
@@ -19,14 +19,14 @@ _HOMES = {
     "TransformForestClassifier": "subspace.forest",
     "LowRankSubspaceClustering": "subspace.clustering",
     "principal_angles": "subspace.angles",
-    "find_images": "images.find",
+    "find_images": "datasets.find",
     "load_images": "images.load",
     "save": "storage.model_file",
     "load": "storage.model_file",
-    "on_cluster": "core.parallel",
-    "InputError": "core.errors",
-    "ModelFileError": "core.errors",
-    "UnreadableImageError": "core.errors",
+    "on_cluster": "_core.parallel",
+    "InputError": "_core.errors",
+    "ModelFileError": "_core.errors",
+    "UnreadableImageError": "_core.errors",
 }
 __all__ = list(_HOMES)
 

@@ -11,9 +11,9 @@ import pytest
 import typer
 
 import eigenlens
-from eigenlens.classifier.decision import HEADS
-from eigenlens.classifier.recipes import RECIPES
 from eigenlens.cli.app import app
+from eigenlens.models.decision import HEADS
+from eigenlens.models.recipes import RECIPES
 
 COMMANDS = typer.main.get_command(app).commands
 LISTING_MODULES = """

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from eigenlens import ImageClassifier, QPCANet, TransformForestClassifier, on_cluster
+from eigenlens._core.progress import listening
 from eigenlens.cli.app import run
-from eigenlens.core.progress import listening
 
 distributed = pytest.importorskip("distributed")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
-from eigenlens.core.jit import kernel
+from eigenlens._core.jit import kernel
 
 
 def total(values):

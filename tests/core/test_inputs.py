@@ -5,7 +5,7 @@ import pytest
 
 import eigenlens
 from eigenlens import InputError, UnreadableImageError
-from eigenlens.core.inputs import check_groups, check_labels
+from eigenlens._core.inputs import check_groups, check_labels
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ import eigenlens
 
 SCRIPT = """
 import numpy as np
-from eigenlens.features import contrast, engine
+from eigenlens.features import covariance
 
-print(contrast.halve(np.float32([[1, 2], [3, 6]])).item(), contrast.__file__)
+print(covariance.halve(np.float32([[1, 2], [3, 6]])).item(), covariance.__file__)
 """
 
 
@@ -29,5 +29,5 @@ def test_an_install_with_nowhere_to_write_still_works(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert run.stdout.strip() == f"3.0 {package / 'features' / 'contrast.py'}", run.stderr
+    assert run.stdout.strip() == f"3.0 {package / 'features' / 'covariance.py'}", run.stderr
     assert not list(tmp_path.rglob("*.nbi"))

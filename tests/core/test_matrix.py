@@ -6,8 +6,8 @@ import reference_network as reference
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from eigenlens.core.matrix import ArrayMatrix, StackedMatrix, concatenate, dense, total_variance
-from eigenlens.features.code_matrix import CodeMatrix
+from eigenlens._core.matrix import ArrayMatrix, StackedMatrix, concatenate, dense, total_variance
+from eigenlens.features.pcanet.code_matrix import CodeMatrix
 
 
 def array_matrix(n, rng, wrap=np.asarray):
@@ -114,7 +114,7 @@ def test_many_equal_rows_have_no_variance():
 
 @pytest.mark.parametrize("density", [0.01, 0.3])
 def test_sparse_gram_matrices_are_right_in_slabs_or_whole(density, monkeypatch):
-    monkeypatch.setattr("eigenlens.core.matrix._SLAB_VALUES", 1000)
+    monkeypatch.setattr("eigenlens._core.matrix._SLAB_VALUES", 1000)
     rng = np.random.default_rng(0)
     values = rng.random((30, 200)) * (rng.random((30, 200)) < density)
     matrix = ArrayMatrix(sparse.csr_array(values))

@@ -6,8 +6,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from eigenlens import InputError
-from eigenlens.core.parallel import even_size, map_chunks, serial_blas, spans, thread_count
-from eigenlens.core.progress import listening
+from eigenlens._core.parallel import even_size, map_chunks, serial_blas, spans, thread_count
+from eigenlens._core.progress import listening
 
 
 @pytest.mark.parametrize("n_jobs", [None, 1, 2, 5])

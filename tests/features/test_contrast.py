@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, ndimage
 
-from eigenlens.features.contrast import contrast_covariance
+from eigenlens.features.covariance import contrast_covariance
 
 
 def cell_means(plane, cell, shape):

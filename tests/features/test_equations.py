@@ -8,7 +8,7 @@ from reference_network import conjugate, hamilton
 from synthetic_images import blotches
 
 from eigenlens import PCANet, QPCANet
-from eigenlens.features import quaternion
+from eigenlens.features.pcanet import quaternion
 
 ARCHITECTURES = {  # filters, patches, image shape
     "one stage": ((8,), ((3, 3),), (16, 16)),

@@ -179,7 +179,7 @@ def test_wrong_arrays_are_quoted(method, X, quoted):
     ],
 )
 def test_limits_are_refused_before_any_learning(monkeypatch, settings, side, remedy):
-    monkeypatch.delattr("eigenlens.features.engine.learn")
+    monkeypatch.delattr("eigenlens.features.pcanet.engine.learn")
     with pytest.raises(InputError, match=f"limit.*{remedy}"):
         QPCANet(**settings).fit(np.zeros((2, side, side, 3), np.uint8))
 

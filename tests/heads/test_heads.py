@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from synthetic_images import blobs
 
 from eigenlens import InputError, KernelRidgeClassifier, LinearSVMClassifier
-from eigenlens.core.matrix import ArrayMatrix, StackedMatrix
+from eigenlens._core.matrix import ArrayMatrix, StackedMatrix
 
 HEADS = {
     "ridge": KernelRidgeClassifier(),

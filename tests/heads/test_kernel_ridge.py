@@ -6,7 +6,7 @@ from sklearn.kernel_ridge import KernelRidge
 from synthetic_images import blobs, textures
 
 from eigenlens import KernelRidgeClassifier, QPCANet
-from eigenlens.core.matrix import ArrayMatrix, StackedMatrix
+from eigenlens._core.matrix import ArrayMatrix, StackedMatrix
 from eigenlens.heads.folds import balanced_blocks, held_out_folds
 from eigenlens.heads.kernel import fit_kernel
 

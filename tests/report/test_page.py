@@ -9,7 +9,7 @@ import pytest
 from pictures import write_classes
 
 from eigenlens import ImageClassifier, find_images
-from eigenlens.report.evaluation import Evaluation, Skipped
+from eigenlens.evaluation.scores import Evaluation, Skipped
 from eigenlens.report.page import write_report
 
 MARKUP = "<script>alert(1)</script>&$^$猫\x1b"

@@ -8,7 +8,7 @@ from pictures import KINDS, mosaic, textures
 from PIL import Image
 
 from eigenlens import ImageClassifier, InputError, PCANet, QPCANet, plots
-from eigenlens.report.tiling import classify_scene
+from eigenlens.models.scene import classify_scene
 
 GRID = np.array([KINDS, KINDS[::-1]])
 

@@ -7,9 +7,9 @@ from PIL import Image
 from sklearn import metrics
 
 from eigenlens import ImageClassifier
-from eigenlens.report import audit
-from eigenlens.report.evaluation import Evaluation, calibration
-from eigenlens.report.text import percent, printable
+from eigenlens._core.text import percent, printable
+from eigenlens.evaluation import audit
+from eigenlens.evaluation.scores import Evaluation, calibration
 
 
 @pytest.mark.parametrize("seed", range(3))

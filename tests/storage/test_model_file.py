@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 
 import eigenlens
 from eigenlens import InputError, ModelFileError, load, save
-from eigenlens.core.state import Saveable, expect
+from eigenlens._core.state import Saveable, expect
 from eigenlens.images.pixels import PixelRule
 from eigenlens.storage import state
 from eigenlens.storage.kinds import KINDS, class_of

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import linalg, optimize
 
-from eigenlens.core.matrix import ArrayMatrix
+from eigenlens._core.matrix import ArrayMatrix
 from eigenlens.subspace.dictionary import dictionary_span, ksvd, sparse_codes
 from eigenlens.subspace.objective import loss, norms, subgradient
 from eigenlens.subspace.solvers import closed_form

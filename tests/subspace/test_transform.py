@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from subspaces import union_of_subspaces
 
 from eigenlens import InputError, LowRankTransform, principal_angles
-from eigenlens.core.matrix import ArrayMatrix
+from eigenlens._core.matrix import ArrayMatrix
 
 SOLVERS = ["fast", "subgradient"]
 

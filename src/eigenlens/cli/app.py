@@ -8,10 +8,10 @@ from typing import Annotated, Any
 import typer
 
 from eigenlens import __version__
+from eigenlens._core.errors import InputError
 from eigenlens.cli import cluster, demo, evaluate, features, inspect, predict, scene, train
 from eigenlens.cli.command import Command
 from eigenlens.cli.terminal import FAILED, warn
-from eigenlens.core.errors import InputError
 
 _SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 

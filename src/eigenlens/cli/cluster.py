@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
+from eigenlens._core.errors import InputError
 from eigenlens.cli import options
 from eigenlens.cli.options import choice, option, read_numbers
 from eigenlens.cli.terminal import INCOMPLETE, note, say_json, warn_of_skipped
-from eigenlens.core.errors import InputError
 
 EXAMPLE = "eigenlens cluster unsorted/ -k 5 -o clusters.csv"
 
@@ -34,12 +34,12 @@ def cluster(
     from collections import Counter
     from itertools import islice
 
+    from eigenlens._core.checks import check_integer, check_option
     from eigenlens.cli.inputs import image_paths
     from eigenlens.cli.outputs import check_outputs, csv_output
     from eigenlens.cli.running import running
-    from eigenlens.core.checks import check_integer, check_option
-    from eigenlens.features.devices import check_device
-    from eigenlens.report.unlabelled import KINDS, describe_images
+    from eigenlens.features.pcanet.devices import check_device
+    from eigenlens.models.clusterer import KINDS, describe_images
     from eigenlens.subspace.clustering import DEFAULT_ALPHAS, MAX_SAMPLES, LowRankSubspaceClustering
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):

@@ -2,9 +2,9 @@
 
 from typing import Annotated
 
+from eigenlens._core.errors import InputError
 from eigenlens.cli import options
 from eigenlens.cli.terminal import note
-from eigenlens.core.errors import InputError
 
 EXAMPLE = "eigenlens demo --keep tiles"
 

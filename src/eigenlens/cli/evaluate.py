@@ -21,12 +21,12 @@ def evaluate(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Score a model on labelled images."""
+    from eigenlens._core.text import class_names
     from eigenlens.cli.inputs import joined, labelled_sets, scoring_part
     from eigenlens.cli.outputs import check_outputs
     from eigenlens.cli.running import load_classifier, running
     from eigenlens.cli.scores import say_evaluation, warn_of_caveats
-    from eigenlens.report.evaluation import evaluate_model
-    from eigenlens.report.text import class_names
+    from eigenlens.evaluation.scores import evaluate_model
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
         model = load_classifier(model_file, jobs=jobs, device=device)

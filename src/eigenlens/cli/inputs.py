@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from eigenlens._core.errors import InputError
 from eigenlens.cli.terminal import note, some, warn
-from eigenlens.core.errors import InputError
-from eigenlens.images.dataset import Dataset, same_text, split_named
-from eigenlens.images.exclusion import Exclusion, Patterns
-from eigenlens.images.find import find_dataset
-from eigenlens.images.lists import read_list
-from eigenlens.images.walk import Folder, iter_image_paths
+from eigenlens.datasets.dataset import Dataset, same_text, split_named
+from eigenlens.datasets.exclusion import Exclusion, Patterns
+from eigenlens.datasets.find import find_dataset
+from eigenlens.datasets.lists import read_list
+from eigenlens.datasets.walk import Folder, iter_image_paths
 
 _LIST_SUFFIXES = (".csv", ".tsv")
 

@@ -7,10 +7,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from eigenlens._core.text import class_names, count
 from eigenlens.cli.outputs import csv_output
 from eigenlens.cli.terminal import note, warn
 from eigenlens.report.predictions import COLUMNS, Prediction, predictions
-from eigenlens.report.text import class_names, count
 
 
 @dataclass

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from eigenlens.core.errors import InputError
+from eigenlens._core.errors import InputError
 
 # Written as a file, a redirected stdout would lose what ">>" was to keep.
 STDOUT_NAMES = ("-", "/dev/stdout", "/dev/fd/1")

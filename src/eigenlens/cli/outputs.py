@@ -9,11 +9,11 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import Any
 
+from eigenlens._core.errors import InputError
+from eigenlens._core.text import printable
 from eigenlens.cli.options import STDOUT_NAMES
-from eigenlens.core.errors import InputError
-from eigenlens.images.cells import escape_cell
-from eigenlens.images.walk import has_image_suffix
-from eigenlens.report.text import printable
+from eigenlens.datasets.cells import escape_cell
+from eigenlens.datasets.walk import has_image_suffix
 from eigenlens.storage.atomic import atomic_write, check_writable
 
 

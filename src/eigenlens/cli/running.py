@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from eigenlens._core.errors import InputError, ModelFileError
 from eigenlens.cli.terminal import is_quiet, progress_bars
-from eigenlens.core.errors import InputError, ModelFileError
 
 _WAIT_FOR_WORKER = 60  # seconds
 
@@ -49,7 +49,7 @@ def _blas_limit(jobs: int) -> Any:
     import scipy.linalg  # noqa: F401  (only a loaded BLAS can be limited)
     from threadpoolctl import threadpool_limits
 
-    from eigenlens.core.parallel import thread_count
+    from eigenlens._core.parallel import thread_count
 
     if jobs == 0:
         raise InputError("--jobs must be a number of threads, or -1 for every core, not 0.")

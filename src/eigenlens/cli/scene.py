@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
+from eigenlens._core.text import count, percent
 from eigenlens.cli import options
 from eigenlens.cli.options import option, read_size
 from eigenlens.cli.terminal import note, say_json, say_table
-from eigenlens.report.text import count, percent
 
 EXAMPLE = "eigenlens map land.model scene.tif -o map.png --csv tiles.csv"
 
@@ -32,8 +32,8 @@ def map_scene(
     """Classify a large image tile by tile, and draw a map."""
     from eigenlens.cli.outputs import check_outputs, csv_output
     from eigenlens.cli.running import load_classifier, running
+    from eigenlens.models.scene import TILE_COLUMNS, classify_scene
     from eigenlens.report.rendering import figure_format, map_figure, save_figure
-    from eigenlens.report.tiling import TILE_COLUMNS, classify_scene
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
         check_outputs([csv], [model_file, image], figure=output)

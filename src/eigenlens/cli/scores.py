@@ -1,8 +1,8 @@
 """An evaluation, as `evaluate` and `train` print it."""
 
+from eigenlens._core.text import count, percent
 from eigenlens.cli.terminal import note, say, say_table, some, warn, warn_of_skipped
-from eigenlens.report.evaluation import Evaluation
-from eigenlens.report.text import count, percent
+from eigenlens.evaluation.scores import Evaluation
 
 _CONFUSIONS_SHOWN = 10
 _MANY_UNFAMILIAR = 0.2

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.base import clone
 
 import eigenlens
+from eigenlens._core.checks import check_integer, check_option
+from eigenlens._core.errors import InputError
 from eigenlens.cli.options import read_numbers, read_size
 from eigenlens.cli.running import load_classifier
-from eigenlens.core.checks import check_integer, check_option
-from eigenlens.core.errors import InputError
 from eigenlens.report.description import HEAD_NAMES
 
 Flags = dict[str, Any]

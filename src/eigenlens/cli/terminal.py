@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from eigenlens.report.text import count, printable
+from eigenlens._core.text import count, printable
 
 FAILED = 1
 INCOMPLETE = 3  # the output was written, but some images could not be used
@@ -77,7 +77,7 @@ def progress_bars() -> Iterator[None]:
     from rich import progress
     from rich.console import Console
 
-    from eigenlens.core.progress import listening
+    from eigenlens._core.progress import listening
 
     bars = progress.Progress(
         progress.TextColumn("{task.description}"),

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import eigenlens
+from eigenlens._core.text import class_names, count
 from eigenlens.cli.inputs import joined, labelled_sets, scoring_part
 from eigenlens.cli.scores import headline, warn_of_caveats
 from eigenlens.cli.terminal import note, say_json, say_table, some, warn, warn_of_skipped
-from eigenlens.images.dataset import Dataset
-from eigenlens.report import audit
+from eigenlens.datasets.dataset import Dataset
+from eigenlens.evaluation import audit
+from eigenlens.evaluation.scores import Evaluation, Skipped, evaluate_model
 from eigenlens.report.description import model_facts, model_summary
-from eigenlens.report.evaluation import Evaluation, Skipped, evaluate_model
-from eigenlens.report.text import class_names, count
 
 _POOR = 0.85  # balanced accuracy
 _ADVICE = (

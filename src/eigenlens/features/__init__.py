@@ -1,1 +1,1 @@
-"""Quaternion algebra, filter learning, compiled kernels, pooling, and the networks."""
+"""The extractors, which turn preprocessed images into features, and their weighted union."""

@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from eigenlens.core.jit import kernel
-from eigenlens.core.state import Saveable, expect, expect_array
-from eigenlens.features.pooling import image_histograms
+from eigenlens._core.jit import kernel
+from eigenlens._core.state import Saveable, expect, expect_array
+from eigenlens.features.pcanet.pooling import image_histograms
 
 _YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
 _MAX_AXES = 16

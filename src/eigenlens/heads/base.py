@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.inputs import check_groups, check_labels, check_samples
-from eigenlens.core.matrix import FeatureMatrix
-from eigenlens.core.state import Saveable
+from eigenlens._core.errors import InputError
+from eigenlens._core.inputs import check_groups, check_labels, check_samples
+from eigenlens._core.matrix import FeatureMatrix
+from eigenlens._core.state import Saveable
 
 
 class Head(ClassifierMixin, BaseEstimator, Saveable):

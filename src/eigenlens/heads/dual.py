@@ -7,10 +7,10 @@ non-negative least squares on the Gram matrix plus ``ridge = 1 / (2 C)`` on its 
 
 import numpy as np
 
-from eigenlens.core.jit import kernel
-from eigenlens.core.matrix import FeatureMatrix, total_variance
-from eigenlens.core.parallel import map_chunks, spans
-from eigenlens.core.progress import reporting
+from eigenlens._core.jit import kernel
+from eigenlens._core.matrix import FeatureMatrix, total_variance
+from eigenlens._core.parallel import map_chunks, spans
+from eigenlens._core.progress import reporting
 
 _SWEEPS_A_ROUND, _MAX_ROUNDS = 100, 200
 _MAX_DROPS = 20  # of support vectors that a leap finds not to be

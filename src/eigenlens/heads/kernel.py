@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from eigenlens.core.matrix import (
+from eigenlens._core.matrix import (
     ArrayMatrix,
     FeatureMatrix,
     StackedMatrix,
@@ -13,8 +13,8 @@ from eigenlens.core.matrix import (
     centred,
     total_variance,
 )
-from eigenlens.core.parallel import map_chunks, spans
-from eigenlens.core.state import Saveable, expect, expect_array
+from eigenlens._core.parallel import map_chunks, spans
+from eigenlens._core.state import Saveable, expect, expect_array
 
 _ROWS_AT_ONCE = 256
 # Features kept as codes are histograms of small blocks, which want a nearly linear kernel.

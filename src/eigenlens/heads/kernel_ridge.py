@@ -5,11 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from eigenlens.core.checks import check_between, check_integer, check_positive
-from eigenlens.core.inputs import expect_classes
-from eigenlens.core.matrix import FeatureMatrix
-from eigenlens.core.parallel import map_chunks
-from eigenlens.core.state import expect, expect_array
+from eigenlens._core.checks import check_between, check_integer, check_positive
+from eigenlens._core.inputs import expect_classes
+from eigenlens._core.matrix import FeatureMatrix
+from eigenlens._core.parallel import map_chunks
+from eigenlens._core.state import expect, expect_array
 from eigenlens.heads.base import Head
 from eigenlens.heads.folds import balanced_blocks, can_be_validated, held_out_folds, spread_sample
 from eigenlens.heads.kernel import Kernel, fit_kernel

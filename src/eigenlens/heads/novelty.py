@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from eigenlens.core.parallel import spans
-from eigenlens.core.state import Saveable, expect, expect_array
+from eigenlens._core.parallel import spans
+from eigenlens._core.state import Saveable, expect, expect_array
 
 _FALSE_ALARMS = 0.04
 _N_NEIGHBOURS = 5

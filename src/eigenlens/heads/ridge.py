@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, lapack
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.matrix import FeatureMatrix
-from eigenlens.core.parallel import map_chunks, spans
-from eigenlens.core.progress import reporting
+from eigenlens._core.errors import InputError
+from eigenlens._core.matrix import FeatureMatrix
+from eigenlens._core.parallel import map_chunks, spans
+from eigenlens._core.progress import reporting
 from eigenlens.heads.kernel import Kernel
 
 ALPHAS = (1e-3, 1e-2, 1e-1, 1.0, 10.0)

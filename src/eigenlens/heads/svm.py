@@ -4,11 +4,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from eigenlens.core.checks import check_between, check_option
-from eigenlens.core.errors import InputError
-from eigenlens.core.inputs import expect_classes
-from eigenlens.core.matrix import FeatureMatrix, centred, dense
-from eigenlens.core.state import expect_array
+from eigenlens._core.checks import check_between, check_option
+from eigenlens._core.errors import InputError
+from eigenlens._core.inputs import expect_classes
+from eigenlens._core.matrix import FeatureMatrix, centred, dense
+from eigenlens._core.state import expect_array
 from eigenlens.heads.base import Head
 from eigenlens.heads.dual import DualSolver, GramSolver, StreamedSolver
 from eigenlens.heads.folds import held_out_folds

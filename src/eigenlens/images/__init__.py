@@ -1,1 +1,1 @@
-"""Find labelled files; decode, scale and resize them."""
+"""Decode, scale and resize images, and find those that are related."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eigenlens.core.jit import kernel
+from eigenlens._core.jit import kernel
 from eigenlens.images.layout import read_only
 
 _RUN = 1024  # values between looks at whether to give up

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.core.checks import check_pair
-from eigenlens.core.errors import InputError
-from eigenlens.core.parallel import map_chunks, spans
+from eigenlens._core.checks import check_pair
+from eigenlens._core.errors import InputError
+from eigenlens._core.parallel import map_chunks, spans
 from eigenlens.images.resize import resize
 from eigenlens.images.source import as_source
 from eigenlens.images.survey import survey

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.state import Saveable, expect
+from eigenlens._core.errors import InputError
+from eigenlens._core.state import Saveable, expect
 from eigenlens.images.layout import luma
 from eigenlens.images.levels import as_levels
 from eigenlens.images.limits import MAX_BANDS

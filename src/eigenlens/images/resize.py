@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from eigenlens.core.jit import kernel
+from eigenlens._core.jit import kernel
 from eigenlens.images.layout import read_only
 from eigenlens.images.levels import eight_bit_twin
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from eigenlens.core.checks import check_integer
-from eigenlens.core.errors import InputError, UnreadableImageError
+from eigenlens._core.checks import check_integer
+from eigenlens._core.errors import InputError, UnreadableImageError
 from eigenlens.images.decode import Decoded, decode_file, from_pillow, shrink_factor
 from eigenlens.images.limits import MAX_BANDS
 from eigenlens.images.resize import shrink

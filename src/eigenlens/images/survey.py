@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.core.errors import InputError, UnreadableImageError
-from eigenlens.core.parallel import map_chunks
+from eigenlens._core.errors import InputError, UnreadableImageError
+from eigenlens._core.parallel import map_chunks
 from eigenlens.images.decode import Decoded
 from eigenlens.images.layout import is_grey
 from eigenlens.images.levels import as_levels, eight_bit_twin

@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from eigenlens.report.text import printable
+from eigenlens._core.text import printable
 
 _LONGEST_LABEL = 32
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from eigenlens.report.text import class_names, count, percent
+from eigenlens._core.text import class_names, count, percent
 
 HEAD_NAMES = {
     "kernel_ridge": "ridge",

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.matrix import dense
-from eigenlens.report.evaluation import Skipped
+from eigenlens._core.errors import InputError
+from eigenlens._core.matrix import dense
+from eigenlens.evaluation.scores import Skipped
 from eigenlens.report.predictions import predictions
 from eigenlens.storage.atomic import atomic_write
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
-from eigenlens.core.errors import InputError
+from eigenlens._core.errors import InputError
 from eigenlens.report.axes import axes_or_new
 from eigenlens.report.description import filter_banks, network_name
 

@@ -10,8 +10,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from eigenlens.images.layout import luma
+from eigenlens.models.scene import SceneMap, classify_scene
 from eigenlens.report.axes import axes_or_new, short_label
-from eigenlens.report.tiling import SceneMap, classify_scene
 
 _MOST_IN_LEGEND = 60
 _MOST_NUMBERED_SIDE = 32  # tiles along the longer side

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import jinja2
 
 from eigenlens import __version__
+from eigenlens._core.text import count, percent, printable
+from eigenlens.evaluation.audit import Conflict, Suspect
+from eigenlens.evaluation.scores import Evaluation, Skipped
 from eigenlens.report import rendering
-from eigenlens.report.audit import Conflict, Suspect
 from eigenlens.report.description import filter_banks, model_summary
-from eigenlens.report.evaluation import Evaluation, Skipped
-from eigenlens.report.text import count, percent, printable
 from eigenlens.report.thumbnails import thumbnails
 from eigenlens.storage.atomic import atomic_write
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigenlens.report.evaluation import Skipped
-from eigenlens.report.text import class_names
+from eigenlens._core.text import class_names
+from eigenlens.evaluation.scores import Skipped
 
 COLUMNS = ("path", "label", "confidence", "unfamiliar", "error")
 _OVERSIZED = 9  # times the area of a typical training image

@@ -9,13 +9,13 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from eigenlens.core.errors import InputError
-from eigenlens.report.evaluation import Evaluation
+from eigenlens._core.errors import InputError
+from eigenlens.evaluation.scores import Evaluation
+from eigenlens.models.scene import SceneMap
 from eigenlens.report.filter_plots import drawable_banks, filter_rows, plot_filters
 from eigenlens.report.map_plots import draw_map
 from eigenlens.report.score_plots import MOST_NAMED_CLASSES, plot_calibration, plot_confusion
 from eigenlens.report.thumbnails import data_url
-from eigenlens.report.tiling import SceneMap
 from eigenlens.storage.atomic import atomic_write
 
 _FORMATS = ("png", "jpg", "jpeg", "svg", "pdf")

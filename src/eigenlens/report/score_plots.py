@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
-from eigenlens.core.checks import check_integer
-from eigenlens.core.errors import InputError
+from eigenlens._core.checks import check_integer
+from eigenlens._core.errors import InputError
+from eigenlens.evaluation.scores import calibration
 from eigenlens.report.axes import axes_or_new, short_label
-from eigenlens.report.evaluation import calibration
 
 MOST_NAMED_CLASSES = 30
 _MOST_CELLS = 400  # a side; beyond that a cell would be less than a pixel

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.parallel import map_chunks
+from eigenlens._core.errors import InputError
+from eigenlens._core.parallel import map_chunks
 from eigenlens.images.resize import resize
 from eigenlens.images.source import as_source
 

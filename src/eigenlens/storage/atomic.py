@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Literal
 
-from eigenlens.core.errors import InputError
+from eigenlens._core.errors import InputError
 
 StrPath = str | os.PathLike[str]
 

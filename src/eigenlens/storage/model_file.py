@@ -12,7 +12,7 @@ import safetensors
 import safetensors.numpy
 
 from eigenlens import __version__
-from eigenlens.core.errors import InputError, ModelFileError
+from eigenlens._core.errors import InputError, ModelFileError
 from eigenlens.storage.atomic import StrPath, atomic_write
 from eigenlens.storage.state import Arrays, from_tree, to_tree
 

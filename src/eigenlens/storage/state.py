@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.state import Saveable, expect
+from eigenlens._core.errors import InputError
+from eigenlens._core.state import Saveable, expect
 from eigenlens.storage.kinds import KINDS, class_of
 
 _RUN_TIME_SETTINGS = ("n_jobs", "device")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eigenlens.core.parallel import spans
+from eigenlens._core.parallel import spans
 from eigenlens.subspace.span import leading_eigenpairs, principal_axes, reciprocal, unit_rows
 
 # Few neighbours a point can cut one subspace into pieces; this much dense affinity joins them.

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from eigenlens.core.checks import check_integer
-from eigenlens.core.errors import InputError
-from eigenlens.core.inputs import check_labels
-from eigenlens.core.matrix import ArrayMatrix
+from eigenlens._core.checks import check_integer
+from eigenlens._core.errors import InputError
+from eigenlens._core.inputs import check_labels
+from eigenlens._core.matrix import ArrayMatrix
 from eigenlens.subspace import inputs
 from eigenlens.subspace.span import principal_axes, span_of
 

@@ -7,12 +7,12 @@ import numpy as np
 from scipy import optimize
 from sklearn.base import BaseEstimator, ClusterMixin
 
-from eigenlens.core.checks import check_integer, check_option, check_positive
-from eigenlens.core.errors import InputError
-from eigenlens.core.inputs import check_samples
-from eigenlens.core.matrix import ArrayMatrix, FeatureMatrix, dense
-from eigenlens.core.progress import reporting
-from eigenlens.core.state import Saveable, expect, expect_array
+from eigenlens._core.checks import check_integer, check_option, check_positive
+from eigenlens._core.errors import InputError
+from eigenlens._core.inputs import check_samples
+from eigenlens._core.matrix import ArrayMatrix, FeatureMatrix, dense
+from eigenlens._core.progress import reporting
+from eigenlens._core.state import Saveable, expect, expect_array
 from eigenlens.subspace import affinity, inputs
 from eigenlens.subspace.fitting import Solver, fit_transform_matrix
 from eigenlens.subspace.span import content_order, span_of, unit_rows

@@ -6,8 +6,8 @@ from operator import add
 
 import numpy as np
 
-from eigenlens.core.matrix import ArrayMatrix, FeatureMatrix, dense
-from eigenlens.core.parallel import spans
+from eigenlens._core.matrix import ArrayMatrix, FeatureMatrix, dense
+from eigenlens._core.parallel import spans
 from eigenlens.subspace import solvers
 from eigenlens.subspace.objective import Norms, norms
 from eigenlens.subspace.span import span_of, square_root

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.core.checks import check_between, check_integer
-from eigenlens.core.parallel import map_chunks, serial_blas
+from eigenlens._core.checks import check_between, check_integer
+from eigenlens._core.parallel import map_chunks, serial_blas
 from eigenlens.subspace import inputs
 from eigenlens.subspace.growing import Settings, grow
 from eigenlens.subspace.learners import Learner

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.matrix import ArrayMatrix
+from eigenlens._core.errors import InputError
+from eigenlens._core.matrix import ArrayMatrix
 from eigenlens.subspace.dictionary import dictionary_span
 from eigenlens.subspace.learners import Learner, Node
 from eigenlens.subspace.routing import Tree, margins

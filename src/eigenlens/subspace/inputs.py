@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
 
-from eigenlens.core.checks import check_integer
-from eigenlens.core.errors import InputError
-from eigenlens.core.matrix import ArrayMatrix, FeatureMatrix
-from eigenlens.core.state import expect
+from eigenlens._core.checks import check_integer
+from eigenlens._core.errors import InputError
+from eigenlens._core.matrix import ArrayMatrix, FeatureMatrix
+from eigenlens._core.state import expect
 
 MAX_RANK = 10_000  # an eigenproblem of this size takes minutes and gigabytes
 MAX_ENTRIES = 2**29

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigenlens.core.matrix import ArrayMatrix
+from eigenlens._core.matrix import ArrayMatrix
 from eigenlens.subspace.solvers import TEXTBOOK_STEPS, closed_form, textbook
 from eigenlens.subspace.span import principal_axes, span_of, unit_rows
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from eigenlens.core.state import Saveable, expect, expect_array
+from eigenlens._core.state import Saveable, expect, expect_array
 from eigenlens.subspace.span import reciprocal
 
 # A sample stops following a side branch that carries less of it than this.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from eigenlens.core.matrix import FeatureMatrix, dense
+from eigenlens._core.matrix import FeatureMatrix, dense
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from eigenlens.core.checks import check_between, check_option, check_positive
-from eigenlens.core.errors import InputError
-from eigenlens.core.inputs import check_labels, check_samples
-from eigenlens.core.state import Saveable, expect, expect_array
+from eigenlens._core.checks import check_between, check_option, check_positive
+from eigenlens._core.errors import InputError
+from eigenlens._core.inputs import check_labels, check_samples
+from eigenlens._core.state import Saveable, expect, expect_array
 from eigenlens.subspace import inputs
 from eigenlens.subspace.fitting import Solver, fit_transform_matrix
 from eigenlens.subspace.solvers import SOLVERS

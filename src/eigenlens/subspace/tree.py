@@ -10,12 +10,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from eigenlens.core.checks import check_between, check_option, check_positive
-from eigenlens.core.errors import InputError
-from eigenlens.core.inputs import check_labels, check_samples
-from eigenlens.core.matrix import FeatureMatrix, dense
-from eigenlens.core.parallel import map_chunks, serial_blas, spans
-from eigenlens.core.state import Saveable, expect, expect_array
+from eigenlens._core.checks import check_between, check_option, check_positive
+from eigenlens._core.errors import InputError
+from eigenlens._core.inputs import check_labels, check_samples
+from eigenlens._core.matrix import FeatureMatrix, dense
+from eigenlens._core.parallel import map_chunks, serial_blas, spans
+from eigenlens._core.state import Saveable, expect, expect_array
 from eigenlens.subspace import inputs
 from eigenlens.subspace.growing import Settings, grow
 from eigenlens.subspace.learners import LEARNERS, Learner, lda, low_rank, low_rank_textbook

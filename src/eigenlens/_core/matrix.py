@@ -1,0 +1,230 @@
+"""The feature matrix as heads and transforms see it, whatever its storage."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from eigenlens._core.state import Saveable, expect, expect_array
+
+_FULL_ENOUGH = 0.03  # of entries non-zero, above which dense slabs beat a sparse product
+_SLAB_VALUES = 2**26
+
+
+class FeatureMatrix(ABC):
+    """An (n samples, d features) matrix, which need never exist as an array."""
+
+    shape: tuple[int, int]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> "FeatureMatrix":
+        """The given rows, held in memory in their most compact form."""
+
+    @abstractmethod
+    def to_array(self) -> Any:
+        """Every row, as a dense or a CSR array. Meant for a few rows at a time."""
+
+    @abstractmethod
+    def dot(self, weights: np.ndarray) -> np.ndarray:
+        """``X @ weights``, for weights of shape (d, m)."""
+
+    @abstractmethod
+    def transpose_dot(self, weights: np.ndarray) -> np.ndarray:
+        """``X.T @ weights``, for weights of shape (n, m)."""
+
+    @abstractmethod
+    def gram(self, other: "FeatureMatrix | None" = None) -> np.ndarray:
+        """``X @ other.T``, or ``X @ X.T``, as a dense array."""
+
+    @abstractmethod
+    def squared_norms(self) -> np.ndarray:
+        """Each row's squared length."""
+
+
+class StoredMatrix(FeatureMatrix, Saveable):
+    """A feature matrix kept in arrays whose first axis runs over the samples.
+
+    One kept in float16 is only for taking rows from, which come as float32.
+    """
+
+    @abstractmethod
+    def arrays(self) -> list[Any]:
+        """Those arrays."""
+
+    @abstractmethod
+    def with_arrays(self, arrays: Iterator[Any]) -> Self:
+        """A matrix of this kind on other samples; it consumes as many arrays as it has."""
+
+    def take(self, rows: np.ndarray) -> Self:
+        taken = (array[rows] for array in self.arrays())
+        return self.with_arrays(a.astype(np.float32) if a.dtype == np.float16 else a for a in taken)
+
+
+@dataclass(eq=False)
+class ArrayMatrix(StoredMatrix):
+    """A dense or CSR array of floats."""
+
+    state_tag: ClassVar[str] = "array_matrix"
+
+    array: Any
+
+    def __post_init__(self) -> None:
+        self.shape = self.array.shape
+
+    def arrays(self) -> list[Any]:
+        return [self.array]
+
+    def with_arrays(self, arrays: Iterator[Any]) -> Self:
+        return replace(self, array=next(arrays))
+
+    def check_state(self) -> None:
+        values = self.array.data[None] if sparse.issparse(self.array) else self.array
+        expect_array("a feature matrix", values, (None, None))
+
+    def to_array(self) -> Any:
+        return self.array
+
+    def dot(self, weights: np.ndarray) -> np.ndarray:
+        return self.array @ weights.astype(self.array.dtype, copy=False)
+
+    def transpose_dot(self, weights: np.ndarray) -> np.ndarray:
+        return self.array.T @ weights.astype(self.array.dtype, copy=False)
+
+    def gram(self, other: FeatureMatrix | None = None) -> np.ndarray:
+        left, right = self.array, (self if other is None else other).to_array()
+        are_sparse = sparse.issparse(left) and sparse.issparse(right)
+        if not are_sparse or left.nnz < _FULL_ENOUGH * left.shape[0] * left.shape[1]:
+            return dense(left @ right.T)
+
+        def product(columns: slice) -> np.ndarray:
+            slab = left[:, columns].toarray()
+            return slab @ (slab if right is left else right[:, columns].toarray()).T
+
+        width = max(1, _SLAB_VALUES // max(left.shape[0], right.shape[0]))
+        return _total(product(slice(at, at + width)) for at in range(0, left.shape[1], width))
+
+    def squared_norms(self) -> np.ndarray:
+        if sparse.issparse(self.array):
+            return np.ravel(self.array.power(2).sum(axis=1))
+        return np.einsum("ij,ij->i", self.array, self.array)
+
+
+@dataclass(eq=False)
+class StackedMatrix(StoredMatrix):
+    """Parts side by side, each times a factor. A kernel head gives each part its own kernel."""
+
+    state_tag: ClassVar[str] = "stacked_matrix"
+
+    parts: list[StoredMatrix]
+    factors: list[float]
+
+    def __post_init__(self) -> None:
+        self.shape = len(self.parts[0]), sum(part.shape[1] for part in self.parts)
+
+    def arrays(self) -> list[Any]:
+        return [array for part in self.parts for array in part.arrays()]
+
+    def with_arrays(self, arrays: Iterator[Any]) -> Self:
+        return replace(self, parts=[part.with_arrays(arrays) for part in self.parts])
+
+    def to_array(self) -> Any:
+        arrays = [part.to_array() * factor for part, factor in self._scaled_parts()]
+        if any(map(sparse.issparse, arrays)):
+            return sparse.hstack([sparse.csr_array(array) for array in arrays], format="csr")
+        return np.hstack(arrays)
+
+    def dot(self, weights: np.ndarray) -> np.ndarray:
+        edges = np.cumsum([part.shape[1] for part in self.parts])[:-1]
+        pieces = zip(self._scaled_parts(), np.split(weights, edges), strict=True)
+        return _total(part.dot(piece) * factor for (part, factor), piece in pieces)
+
+    def transpose_dot(self, weights: np.ndarray) -> np.ndarray:
+        return np.vstack([part.transpose_dot(weights * f) for part, f in self._scaled_parts()])
+
+    def gram(self, other: FeatureMatrix | None = None) -> np.ndarray:
+        if other is None:
+            return _total(part.gram() * factor**2 for part, factor in self._scaled_parts())
+        if not isinstance(other, StackedMatrix):
+            return self.dot(dense(other.to_array()).T)
+        pairs = zip(self._scaled_parts(), other._scaled_parts(), strict=True)
+        return _total(a.gram(b) * (f * g) for (a, f), (b, g) in pairs)
+
+    def squared_norms(self) -> np.ndarray:
+        return _total(part.squared_norms() * factor**2 for part, factor in self._scaled_parts())
+
+    def check_state(self) -> None:
+        expect(all(isinstance(part, StoredMatrix) for part in self.parts), "a part is no matrix")
+        expect(len({len(part) for part in self.parts}) == 1, "the parts differ in length")
+        expect_array("the parts' factors", np.array(self.factors), (len(self.parts),))
+
+    def _scaled_parts(self) -> Iterator[tuple[StoredMatrix, float]]:
+        return zip(self.parts, self.factors, strict=True)
+
+
+def _total(terms: Iterator[np.ndarray]) -> np.ndarray:
+    total = next(terms)
+    for term in terms:
+        total += term
+    return total
+
+
+def stack(parts: list[StoredMatrix]) -> StackedMatrix:
+    """Parts side by side, as they are."""
+    return StackedMatrix(parts, [1.0] * len(parts))
+
+
+def concatenate(chunks: Iterable[StoredMatrix], n_rows: int) -> Any:
+    """Join chunks of ``n_rows`` rows in all as they arrive, so that none is held twice."""
+    start = 0
+    for chunk in chunks:
+        if len(chunk) == n_rows:
+            return chunk
+        if start == 0:
+            arrays = [np.empty((n_rows, *a.shape[1:]), a.dtype) for a in chunk.arrays()]
+        for whole, piece in zip(arrays, chunk.arrays(), strict=True):
+            whole[start : start + len(chunk)] = piece
+        start += len(chunk)
+    return chunk.with_arrays(iter(arrays))
+
+
+def total_variance(X: FeatureMatrix) -> float:
+    """The mean squared distance of the rows from their mean; 0 where that is only rounding."""
+    if isinstance(X, ArrayMatrix) and isinstance(X.array, np.ndarray):
+        return float((X.array - X.array[0]).var(axis=0).sum(dtype=np.float64))
+    mean_square = float(X.squared_norms().mean(dtype=np.float64))
+    mean = X.transpose_dot(np.full((len(X), 1), 1 / len(X)))
+    variance = mean_square - float(np.square(mean, dtype=np.float64).sum())
+    return variance if variance > 200 * np.finfo(mean.dtype).eps * mean_square else 0.0
+
+
+def centred(X: FeatureMatrix) -> tuple[Any, np.ndarray | None]:
+    """A dense matrix less its mean, and that mean; any other as it is, and None.
+
+    Products of features far from 0 lose their differences to rounding. Counts are never that far.
+    """
+    if isinstance(X, StackedMatrix):
+        parts, means = zip(*map(centred, X.parts), strict=True)
+        if any(mean is None for mean in means):
+            return X, None
+        scaled = [mean * factor for mean, factor in zip(means, X.factors, strict=True)]
+        return StackedMatrix(list(parts), X.factors), np.concatenate(scaled)
+    if not (isinstance(X, ArrayMatrix) and isinstance(X.array, np.ndarray)):
+        return X, None
+    mean = X.array.mean(axis=0, dtype=np.float64).astype(X.array.dtype)
+    return ArrayMatrix(X.array - mean), mean
+
+
+def as_feature_matrix(X: Any) -> FeatureMatrix:
+    """Wrap a validated array; a feature matrix passes through."""
+    return X if isinstance(X, FeatureMatrix) else ArrayMatrix(X)
+
+
+def dense(array: Any) -> np.ndarray:
+    """A dense or sparse array as a dense one."""
+    return array.toarray() if sparse.issparse(array) else array

@@ -1,0 +1,40 @@
+"""What an object declares so that the model file can hold it without pickling."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from eigenlens._core.errors import ModelFileError
+
+
+class Saveable:
+    """An estimator or a dataclass that the model file can hold.
+
+    Saved are an estimator's parameters (less ``n_jobs`` and ``device``) and the fitted attributes
+    in ``state_fields``, or a dataclass's fields. Values may be None, bools, numbers, strings,
+    arrays, and lists, tuples or other Saveables of those.
+    """
+
+    state_tag: ClassVar[str]  # names the class in the file, and never changes
+    state_fields: ClassVar[tuple[str, ...]] = ()
+
+    def check_state(self) -> None:
+        """Raise an InputError unless the loaded values are sound and fit each other."""
+        raise NotImplementedError
+
+
+def expect(condition: Any, complaint: str) -> None:
+    """Refuse a loaded state unless ``condition`` holds."""
+    if not condition:
+        raise ModelFileError(complaint)
+
+
+def expect_array(name: str, value: Any, shape: tuple[int | None, ...], kinds: str = "f") -> None:
+    """Refuse a loaded array of another shape (None is any length) or dtype kind, or not finite."""
+    expect(isinstance(value, np.ndarray), f"{name} is not an array")
+    expect(value.dtype.kind in kinds, f"{name} holds {value.dtype} values")
+    fits = value.ndim == len(shape) and all(
+        wanted in (None, found) for wanted, found in zip(shape, value.shape, strict=True)
+    )
+    expect(fits, f"{name} has shape {value.shape}, not {shape}")
+    expect(value.dtype.kind != "f" or np.isfinite(value).all(), f"{name} is not finite")

@@ -1,1 +1,0 @@
-"""ImageClassifier, its recipes, and the choice among them."""

@@ -1,0 +1,1 @@
+"""Find labelled files: folders, lists, splits and groups."""

@@ -1,0 +1,1 @@
+"""Scores, suspect labels and cautions."""

@@ -1,0 +1,1 @@
+"""The first paper: quaternion algebra, filter learning, hashing, histograms, and the networks."""

@@ -1,0 +1,153 @@
+"""The stages of a network at one scale: learning them in turn, and running images through them.
+
+Images are planar here: float32 (n, channels, H, W), on a scale of 0 to 255.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import groupby
+from typing import ClassVar
+
+import numpy as np
+
+from eigenlens._core.parallel import map_chunks, spans
+from eigenlens._core.state import Saveable, expect, expect_array
+from eigenlens.features.pcanet import correlate
+from eigenlens.features.pcanet.filters import patch_moments, principal_filters, random_filters
+from eigenlens.features.pcanet.settings import Settings
+
+SAMPLE_PATCHES = 2**21  # enough to learn a stage from
+LEAST_SAMPLE = 8  # images, however large
+_BATCH_BYTES = 2**20  # of maps, which then stay in cache between stages
+_CONTRAST_QUANTILE = 0.7
+_CONTRAST_SAMPLE = 2**14
+
+
+@dataclass(frozen=True, eq=False)
+class Cascade(Saveable):
+    """The banks of one scale."""
+
+    state_tag: ClassVar[str] = "cascade"
+
+    banks: list[np.ndarray]
+    is_quaternion: bool
+    eigenvalues: list[np.ndarray] | None = None
+    contrast_levels: np.ndarray | None = None  # (L, parts)
+
+    def maps(self, planes: np.ndarray, n_stages: int, symmetric: bool = False) -> np.ndarray:
+        """The responses after ``n_stages``, in the layout of `correlate`."""
+        maps = correlate.as_maps(planes, is_quaternion=self.is_quaternion)
+        for stage in self._stages[symmetric][:n_stages]:
+            maps = correlate.respond(maps, planes.shape[3], stage)
+        return maps
+
+    def codes(self, planes: np.ndarray, symmetric: bool = False, row_step: int = 1) -> np.ndarray:
+        """(n, parent maps, kinds of code, parts, views, rows, W)."""
+        maps, last = self.maps(planes, len(self.banks) - 1, symmetric), self._stages[symmetric][-1]
+        return correlate.hash_responses(maps, planes.shape[3], last, self.thresholds, row_step)
+
+    @cached_property
+    def thresholds(self) -> np.ndarray:
+        """(kinds, L, parts). "Positive" is above what rounding can make of a flat patch."""
+        gain = math.sqrt(math.prod(bank.shape[1] * bank.shape[2] for bank in self.banks))
+        shape = len(self.banks[-1]), 4 if self.is_quaternion else 1
+        kinds = [np.full(shape, max(1e-3, 1e-4 * gain))]
+        if self.contrast_levels is not None:
+            kinds.append(kinds[0] + self.contrast_levels)
+        return np.array(kinds, np.float32)
+
+    def check_state(self) -> None:
+        expect(isinstance(self.banks, list) and self.banks, "a network has no filters")
+        expect(isinstance(self.is_quaternion, bool), "is_quaternion is not true or false")
+        for bank in self.banks:
+            expect_array("a bank of filters", bank, (None,) * 4)
+        if self.eigenvalues is not None:
+            for bank, values in zip(self.banks, self.eigenvalues, strict=True):
+                expect_array("the eigenvalues", values, (len(bank),))
+        if self.contrast_levels is not None:
+            shape = len(self.banks[-1]), 4 if self.is_quaternion else 1
+            expect_array("the contrast levels", self.contrast_levels, shape)
+
+    @cached_property
+    def _stages(self) -> dict[bool, list[correlate.Stage]]:
+        stages = [correlate.prepare_stage(bank, self.is_quaternion) for bank in self.banks]
+        upright = [stage._replace(taps=stage.taps[:1]) for stage in stages]
+        return {True: stages, False: upright}
+
+
+def batches(images: list[np.ndarray], bytes_a_pixel: float) -> Iterator[list[np.ndarray]]:
+    """Runs of (H, W, C) or (C, H, W) images of one shape, small enough for the cache."""
+    for shape, group in groupby(images, key=np.shape):
+        run, n_pixels = list(group), math.prod(sorted(shape)[1:])
+        for span in spans(len(run), max(1, int(_BATCH_BYTES / (n_pixels * bytes_a_pixel)))):
+            yield run[span.start : span.stop]
+
+
+def learn_cascade(
+    images: list[np.ndarray], settings: Settings, rng: np.random.RandomState, n_jobs: int | None
+) -> Cascade:
+    """Learn from the first of ``images``, each (channels, H, W), as many as a stage needs."""
+    shapes, is_quaternion = settings.bank_shapes(len(images[0])), settings.is_quaternion
+    eigenvalues: list[np.ndarray] | None = None
+    if isinstance(settings.filters, list):
+        banks = settings.filters
+    elif settings.filters == "random":
+        banks = [random_filters(shape, rng) for shape in shapes]
+    else:
+        banks, eigenvalues = [], []
+        for n_filters, patch in zip(settings.n_filters, settings.patches, strict=True):
+            moments = _mean_moments(Cascade(banks, is_quaternion), images, patch, settings, n_jobs)
+            bank, values = principal_filters(moments, patch, n_filters, is_quaternion=is_quaternion)
+            banks, eigenvalues = [*banks, bank], [*eigenvalues, values]
+    levels = _contrast_levels(Cascade(banks, is_quaternion), images) if settings.contrast else None
+    return Cascade(banks, is_quaternion, eigenvalues, levels)
+
+
+def _mean_moments(
+    earlier: Cascade,
+    images: list[np.ndarray],
+    patch: tuple[int, int],
+    settings: Settings,
+    n_jobs: int | None,
+) -> np.ndarray:
+    n_maps = math.prod(len(bank) for bank in earlier.banks)
+    n_patches = np.cumsum([n_maps * image[0].size for image in images])
+    sample = images[: max(LEAST_SAMPLE, int(np.searchsorted(n_patches, SAMPLE_PATCHES)) + 1)]
+    sums = map_chunks(
+        partial(_batch_moments, earlier, patch, settings.max_pixels is not None),
+        batches(sample, 16 * n_maps),
+        n_jobs=n_jobs,
+        remote=True,
+    )
+    total, count = next(sums)
+    for moments, n_more in sums:
+        total, count = total + moments, count + n_more
+    return total / count
+
+
+def _batch_moments(
+    earlier: Cascade, patch: tuple[int, int], skips_rows: bool, images: list[np.ndarray]
+) -> tuple[np.ndarray, int]:
+    _, height, width = images[0].shape
+    maps = earlier.maps(np.stack(images), len(earlier.banks))[..., :width]
+    row_step = max(1, height // 12) if skips_rows else 1
+    return patch_moments(maps.reshape(-1, *maps.shape[3:]), patch, row_step)
+
+
+def _contrast_levels(cascade: Cascade, images: list[np.ndarray]) -> np.ndarray:
+    """A high quantile of the size of each part of each last response."""
+    n_filters, sizes = len(cascade.banks[-1]), []
+    for image in images[:128]:
+        top, left = (max(0, (length - 32) // 2) for length in image.shape[1:])
+        centre = image[None, :, top : top + 32, left : left + 32]
+        maps = cascade.maps(centre, len(cascade.banks))[0, 0, ..., : centre.shape[3]]
+        if min(centre.shape[2:]) > 8:  # the zero padding is no edge of the picture
+            maps = maps[..., 2:-2, 2:-2]
+        maps = np.moveaxis(maps.reshape(-1, n_filters, *maps.shape[1:]), 0, 2)
+        maps = maps.reshape(n_filters, maps.shape[1], -1)
+        sizes.append(
+            np.abs(maps[..., :: maps.shape[2] * len(images[:128]) // _CONTRAST_SAMPLE | 1])
+        )
+    return np.quantile(np.concatenate(sizes, axis=2), _CONTRAST_QUANTILE, axis=2)

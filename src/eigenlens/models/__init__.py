@@ -1,0 +1,1 @@
+"""The estimators that take images, with their recipes and the selection among them."""

@@ -1,0 +1,112 @@
+"""What a classifier reports: its estimate, what training noticed, and its verdicts on images."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from eigenlens._core.checks import check_integer
+from eigenlens._core.errors import InputError, UnreadableImageError
+from eigenlens._core.state import Saveable, expect
+
+
+@dataclass(frozen=True)
+class Validation(Saveable):
+    """An estimate from training images, each judged by a model that saw no copy of it.
+
+    Attributes
+    ----------
+    accuracy : float
+    balanced_accuracy : float
+        The mean of the classes' accuracies.
+    chance : float
+        The accuracy of always naming the commonest class.
+    n_images : int
+        How many distinct images were judged.
+    n_classes : int
+        Of how many classes. A class of one image, or of one group, cannot be judged.
+    """
+
+    state_tag: ClassVar[str] = "validation"
+
+    accuracy: float
+    balanced_accuracy: float
+    chance: float
+    n_images: int
+    n_classes: int
+
+    def check_state(self) -> None:
+        for share in (self.accuracy, self.balanced_accuracy, self.chance):
+            expect(isinstance(share, float) and 0 <= share <= 1, f"an accuracy is {share!r}")
+        check_integer("n_images", self.n_images)
+        check_integer("n_classes", self.n_classes)
+
+
+def summarise(predicted: np.ndarray, labels: np.ndarray) -> Validation:
+    """The estimate from held-out predictions."""
+    counts = np.bincount(labels)
+    n_right = np.bincount(labels, predicted == labels)
+    return Validation(
+        accuracy=float(n_right.sum() / len(labels)),
+        balanced_accuracy=float(np.mean(n_right[counts > 0] / counts[counts > 0])),
+        chance=float(counts.max() / len(labels)),
+        n_images=len(labels),
+        n_classes=int(np.count_nonzero(counts)),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingNotes:
+    """What training noticed. Arrays have one row for each readable image.
+
+    Attributes
+    ----------
+    positions : ndarray
+        The images' places in the input, rising.
+    labels : ndarray
+        Their labels, as positions in ``classes_``.
+    held_out_proba : ndarray of shape (n, n_classes)
+        Probabilities from a model that saw neither the image nor its group; NaN if there was none.
+    digests : ndarray
+        Equal for identical pictures.
+    groups : ndarray
+        Equal for images that were kept on one side: the given groups, joined by copies.
+    unreadable : list of UnreadableImageError
+    """
+
+    positions: np.ndarray
+    labels: np.ndarray
+    held_out_proba: np.ndarray
+    digests: np.ndarray
+    groups: np.ndarray
+    unreadable: list[UnreadableImageError]
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """The verdicts on consecutive images. Arrays have one row for each, readable or not.
+
+    Attributes
+    ----------
+    names : list of str
+    errors : dict of int to InputError
+        Why the image in a row could not be used. Its ``proba`` and ``remoteness`` are NaN.
+    proba : ndarray of shape (n, n_classes)
+    remoteness : ndarray
+        How far each image is from the training images in feature space. The scale is such that
+        96% of the training images are within 1 of the others.
+    unfamiliar : ndarray of bool
+        Whether that is above 1.
+    shapes : ndarray of shape (n, 2)
+        Each image's own height and width.
+    in_training : ndarray of bool
+        Whether training had the very same picture; always False for a loaded model.
+    """
+
+    names: list[str]
+    errors: dict[int, InputError]
+    proba: np.ndarray
+    remoteness: np.ndarray
+    unfamiliar: np.ndarray
+    shapes: np.ndarray
+    in_training: np.ndarray
