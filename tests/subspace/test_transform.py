@@ -7,7 +7,7 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from subspaces import union_of_subspaces
+from subspaces import halves, union_of_subspaces
 
 from eigenlens import InputError, LowRankTransform, principal_angles
 from eigenlens._core.matrix import ArrayMatrix
@@ -137,3 +137,25 @@ def test_principal_angles_of_known_planes():
     angles = principal_angles(X, list("aabbc"), n_dimensions=2)
     small = np.degrees(0.3)
     np.testing.assert_allclose(angles, [[0, small, 90], [small, 0, 90], [90, 90, 0]], atol=1e-6)
+
+
+def nearest_neighbour_accuracy(steps, X, y):
+    X_train, y_train, X_test, y_test = halves(X, y)
+    return (
+        make_pipeline(*steps, KNeighborsClassifier(1)).fit(X_train, y_train).score(X_test, y_test)
+    )
+
+
+@pytest.mark.parametrize(("n_features", "n_rows"), [(2000, 64), (2000, 8), (240, 64)])
+def test_directions_private_to_a_sample_do_not_spoil_nearest_neighbours(n_features, n_rows):
+    rng = np.random.default_rng(0)
+    y = np.arange(480) % 8
+    noise = rng.uniform(0.5, 1.5, (480, 1)) * rng.standard_normal((480, n_features))
+    X = 1 + noise + n_features**-0.25 * rng.standard_normal((8, n_features))[y]
+    accuracy = nearest_neighbour_accuracy([LowRankTransform(n_components=n_rows)], X, y)
+    assert accuracy > max(0.75, nearest_neighbour_accuracy([], X, y))
+
+
+def test_wide_subspaces_through_the_origin_owe_nothing_to_class_means():
+    X, y = union_of_subspaces(n_each=60, n_features=1000, noise=2)
+    assert nearest_neighbour_accuracy([LowRankTransform(n_components=16)], X, y) > 0.85

@@ -22,7 +22,7 @@ MAX_SAMPLES = 10_000
 _MAX_DIMENSIONS = 512
 DEFAULT_ALPHAS = {"ridge": 0.5, "shape": 3e-3, "rssc": 0.5}
 # The labels are guesses, so the transform is held back more than it is for true labels.
-_SOLVER = Solver("fast", ridge=20, power=0, n_steps=2)
+_SOLVER = Solver("fast", ridge=20, power=0, n_steps=2, trusts_labels=False)
 
 
 class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):

@@ -29,19 +29,22 @@ class Span:
         return ridge * float(max(self.energies[3 * rank // 4], 4 * dropped)) * rank / n_samples
 
 
-def span_of(X: FeatureMatrix, max_rank: int | None = None) -> Span:
-    """The span of the rows, or its leading axes, from the smaller of the two Gram matrices."""
+def span_of(X: FeatureMatrix, max_rank: int | None = None, gram: np.ndarray | None = None) -> Span:
+    """The span of the rows, or its leading axes, from the smaller of the two Gram matrices.
+
+    A caller that has ``X.gram()`` already may pass it.
+    """
     if X.shape[1] <= len(X):
         rows = dense(X.to_array()).astype(np.float64, copy=False)
         energies, axes = _strongest_eigenpairs(rows.T @ rows, max_rank)
         return Span(rows @ axes, energies, lambda T: T @ axes.T)
-    energies, vectors = _strongest_eigenpairs(X.gram(), max_rank)
+    energies, vectors = _strongest_eigenpairs(X.gram() if gram is None else gram, max_rank)
     lengths = np.sqrt(energies)
     return Span(vectors * lengths, energies, lambda T: X.transpose_dot(vectors @ (T / lengths).T).T)
 
 
 def _strongest_eigenpairs(gram: np.ndarray, count: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """Exact, or by subspace iteration where ``count`` is a small part of the whole."""
+    """Exact, or by subspace iteration where ``count`` is a small share of the whole."""
     precision = np.finfo(gram.dtype).eps
     gram = gram.astype(np.float64, copy=False)
     if count is None or len(gram) < 3 * count:
