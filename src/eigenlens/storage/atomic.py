@@ -32,14 +32,23 @@ def atomic_write(
         with Path(path).open(mode, **options) as file:
             yield file
         return
+    with atomic_path(path) as draft, draft.open(mode, **options) as file:
+        yield file
+
+
+@contextmanager
+def atomic_path(path: StrPath) -> Iterator[Path]:
+    """`atomic_write` for libraries that write by name: the path of a draft with the same suffix.
+
+    Whatever writes the draft must have closed it when the block ends.
+    """
     target = _target(path)
     draft = _create_draft(target, path)
     try:
-        with draft.open(mode, **options) as file:
-            with suppress(OSError):  # there is no earlier file, or the disk has no permissions
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
+        with suppress(OSError):  # there is no earlier file, or the disk has no permissions
+            shutil.copymode(target, draft)
+        yield draft
+        with draft.open("r+b") as file:
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
@@ -79,7 +88,7 @@ def _target(path: StrPath) -> Path:
 
 def _create_draft(target: Path, path: StrPath) -> Path:
     """A new empty file beside the target. Unlike tempfile's, its permissions follow the umask."""
-    draft = target.with_name(f".eigenlens-{secrets.token_hex(6)}.part")
+    draft = target.with_name(f".eigenlens-{secrets.token_hex(6)}.part{target.suffix[:10]}")
     try:
         with suppress(FileNotFoundError):
             target.stat()  # fails for a name that the disk cannot hold
