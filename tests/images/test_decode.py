@@ -210,7 +210,7 @@ def test_reasons(tmp_path):
     (tmp_path / "page.jpg").write_text("<html>Not found</html>")
     tifffile.imwrite(tmp_path / "gaps.tif", np.full((8, 8), np.nan, np.float32))
     tifffile.imwrite(tmp_path / "edge.tif", np.full((8, 8), -3.4e38, np.float32))
-    reasons = {"page.jpg": "not a whole JPEG", "gaps.tif": "NaN", "edge.tif": "-3.4e"}
+    reasons = {"page.jpg": "not a whole JPEG", "gaps.tif": "NaN", "edge.tif": "it is empty"}
     for name, reason in {**reasons, "gone.png": "No such file"}.items():
         with pytest.raises(UnreadableImageError, match=reason):
             read(tmp_path / name)

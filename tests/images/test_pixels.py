@@ -170,15 +170,6 @@ def test_shrink_averages_blocks_and_short_edges():
     assert shrink(image, 2)[..., 0].tolist() == [[3.25, 5.25, 6.75], [10.75, 12.75, 14.25]]
 
 
-def test_a_no_data_marker_is_refused_where_it_would_swamp_the_range():
-    holed = TWELVE_BIT[2:].astype(np.float32)
-    holed[0, :2] = -9999
-    assert learn(holed).rule.low == -9999
-    assert learn(5 - TWELVE_BIT[2:].astype(np.int16)).rule.high == 5  # merely negative
-    with pytest.raises(InputError, match="image 0: it holds the value -9999"):
-        learn(np.where(holed < 0, holed, holed / 4095))
-
-
 def test_one_odd_image_does_not_make_others_black_beside_8_bit_ones():
     saturated = TWELVE_BIT[2].copy()
     saturated[0, 0] = 65535

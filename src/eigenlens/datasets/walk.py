@@ -6,20 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from eigenlens._core.errors import InputError
+from eigenlens._core.formats import HEAD_BYTES, READ_FORMATS, has_image_suffix, image_format
 from eigenlens.datasets.exclusion import Exclusion, Patterns
 
 StrPath = str | os.PathLike[str]
 
-_READ = "jpg jpeg jpe jfif png tif tiff bmp dib webp gif pgm ppm pbm pnm"
-_REFUSED = "heic heif avif jp2 j2k jxl dcm tga exr"  # so that they are reported and do not vanish
-_SUFFIXES = tuple(f".{suffix}" for suffix in f"{_READ} {_REFUSED}".split())
 _SIDECARS = {".txt", ".xml", ".json", ".csv", ".thm", ".bak"}  # may be as many as the images
 _LITTER = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
-
-
-def has_image_suffix(name: str) -> bool:
-    """Whether a file's name says that it is an image."""
-    return name.lower().endswith(_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -114,6 +107,9 @@ def _is_unmarked_image(entry: os.DirEntry[str]) -> bool:
     # A name such as "a.jpg.bad" is how people set an image aside.
     if suffix.lower() in _SIDECARS or has_image_suffix(stem):
         return False
-    from eigenlens.images.decode import is_image
-
-    return is_image(entry.path, may_be_tiff=not suffix)  # cameras' raw files are TIFF inside
+    try:
+        with Path(entry.path).open("rb") as file:
+            kind = image_format(file.read(HEAD_BYTES))
+    except OSError:
+        return False
+    return kind in READ_FORMATS and not (kind == "TIFF" and suffix)  # raw files are TIFF inside

@@ -1,69 +1,53 @@
 """Turn an image file or a PIL image into an upright (H, W, C) array of its own depth."""
 
+import io
 import threading
 from contextlib import ExitStack
+from functools import cache
 from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from eigenlens.images.jpeg import decode_plain_jpeg
-from eigenlens.images.layout import on_white, upright
+from eigenlens._core.formats import READ_FORMATS, image_format
+from eigenlens.images import jpeg
+from eigenlens.images.layout import looks_transparent, upright, without_transparency
 from eigenlens.images.limits import admit
+from eigenlens.images.reading import Raw, Reading, shrink_factor
 
-# TIFF is left to tifffile. Formats that Pillow reads by running other programs stay out.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP")
-_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# Naming them keeps out the formats that Pillow reads by running other programs.
+_PILLOW_NAMES = {"PNM": "PPM", "WebP": "WEBP", "JPEG 2000": "JPEG2000", "HEIC": "HEIF"}
 _DEEP_MODES = ("I", "F", "I;16", "I;16B", "I;16L", "I;16N")
-_LARGEST_DRAFT = 8
+_FIRST_READ = 2**17  # most files need no second
+_PNG_BIT_DEPTH = 24  # the byte that holds it
 _opening = threading.Lock()
 
 Decoded = tuple[np.ndarray, tuple[int, int]]  # the pixels, and the full image's (H, W)
 
 
-def shrink_factor(shape: tuple[int, ...], min_side: int | None) -> int:
-    """The largest power of two that leaves the shorter side at or above ``min_side``.
-
-    JPEG decoders can shrink only by those, and every format must give the same size.
-    """
-    if min_side is None:
-        return 1
-    return 1 << max(0, (min(shape[:2]) // min_side).bit_length() - 1)
-
-
-def decode_file(
-    file: BinaryIO, min_side: int | None, bands: tuple[int, ...] | None, reading: ExitStack
-) -> Decoded:
-    """Decode an open file. A JPEG may come back already shrunk, by `shrink_factor` at most."""
-    if (plain := decode_plain_jpeg(file, min_side)) is not None:
-        return plain, plain.shape[:2]
+def decode_file(file: BinaryIO, reading: Reading, turn: ExitStack) -> Raw:
+    """Decode an open file, which needs no buffer. A large image holds ``turn`` until it closes."""
+    head = file.read(_FIRST_READ)
+    if head.startswith(jpeg.START):
+        is_whole = len(head) < _FIRST_READ and head.endswith(jpeg.END)
+        data = head if is_whole else head + file.read()
+        decoded = jpeg.decode_jpeg(data, reading.min_side, turn)
+        return decoded or _decode_with_pillow(io.BytesIO(data), "JPEG", head, reading, turn)
+    kind = image_format(head)
+    if kind not in READ_FORMATS:
+        raise ValueError(_why_unread(kind, head))
     file.seek(0)
-    image = _open(file)
-    if image is None:
+    buffered: Any = io.BufferedReader(file) if isinstance(file, io.RawIOBase) else file
+    turn.callback(buffered.close)
+    if kind == "TIFF":
         from eigenlens.images.tiff import decode_tiff
 
-        pixels = decode_tiff(file, bands, reading)
-        if isinstance(pixels, Image.Image):
-            pixels = from_pillow(pixels)
-        return pixels, pixels.shape[:2]
-    width, height = image.size
-    is_deep = _has_deep_colour(image)
-    admit(height, width, len(image.getbands()), 2 if is_deep else 1, reading)
-    # A camera's JPEG may carry previews or depth maps, which Pillow counts as frames.
-    if image.format != "MPO" and getattr(image, "is_animated", False):
-        raise ValueError(f"it is an animation of {image.n_frames} frames, not one image")
-    if is_deep:
-        pixels = _decode_png(file, image) if image.format == "PNG" else _decode_ppm(file, image)
-        return pixels, pixels.shape[:2]
-    factor = min(shrink_factor((height, width), min_side), _LARGEST_DRAFT)
-    if factor > 1:
-        image.draft(None, (width // factor, height // factor))
-    pixels = from_pillow(image)
-    is_turned = _orientation(image) in (5, 6, 7, 8)
-    return pixels, (width, height) if is_turned else (height, width)
+        if (decoded := decode_tiff(buffered, reading, turn)) is not None:
+            return decoded
+    return _decode_with_pillow(buffered, kind, head, reading, turn)
 
 
-def from_pillow(image: Image.Image) -> np.ndarray:
+def from_pillow(image: Image.Image, *, as_displayed: bool = False) -> np.ndarray:
     """A PIL image as grey or RGB, upright, with transparency laid on white."""
     image.load()
     orientation = _orientation(image)
@@ -75,40 +59,73 @@ def from_pillow(image: Image.Image) -> np.ndarray:
     mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
     if image.has_transparency_data:
         pixels = np.asarray(image if image.mode == mode + "A" else image.convert(mode + "A"))
-        pixels = on_white(pixels[..., :-1], pixels[..., -1:])
+        pixels = without_transparency(pixels, as_displayed=as_displayed)
     else:
         pixels = np.asarray(image if image.mode == mode else image.convert(mode))
     return upright(pixels.reshape(*pixels.shape[:2], -1), orientation)
 
 
-def is_image(path: str, *, may_be_tiff: bool) -> bool:
-    """Whether Pillow knows the file's header."""
-    try:
-        with open(path, "rb") as file:  # noqa: PTH123
-            if may_be_tiff and file.peek(4).startswith(_TIFF_STARTS):
-                return True
-            return _open(file) is not None
-    except Exception:  # a note that happens to start like an image, or a file closed to us
-        return False
+def _why_unread(kind: str | None, head: bytes) -> str:
+    if not head:
+        return "the file is empty"
+    if kind is not None:
+        return f"it is in {kind} format, which is not read, so convert it to PNG or TIFF"
+    if head.startswith(b"version https://git-lfs"):
+        return "it is a Git LFS pointer, not the image itself, so run git lfs pull"
+    return (
+        "the file is truncated or damaged, or of another kind: "
+        f"it is not a whole {', '.join(READ_FORMATS[:-1])} or {READ_FORMATS[-1]} image"
+    )
 
 
-def _open(file: BinaryIO) -> Any:
-    """Pillow's reader for the file, or None.
+def _decode_with_pillow(
+    file: BinaryIO, kind: str, head: bytes, reading: Reading, turn: ExitStack
+) -> Raw:
+    image = _open(file, kind)
+    width, height = image.size
+    may_be_deep = image.mode not in _DEEP_MODES and (
+        head[_PNG_BIT_DEPTH] == 16 if kind == "PNG" else kind in ("PNM", "JPEG 2000")
+    )
+    admit(height, width, len(image.getbands()), 2 if may_be_deep else 1, turn)
+    # A camera's file may carry previews or depth maps, which Pillow counts as frames.
+    if kind not in ("JPEG", "HEIC", "TIFF") and getattr(image, "is_animated", False):
+        raise ValueError(f"it is an animation of {image.n_frames} frames, not one image")
+    if may_be_deep and (pixels := _deep_colour(file, kind, image, reading)) is not None:
+        return Raw(pixels, pixels.shape[:2])
+    factor = min(shrink_factor((height, width), reading.min_side), jpeg.LARGEST_SHRINK)
+    if kind == "JPEG" and factor > 1:
+        image.draft(None, (width // factor, height // factor))
+    pixels = from_pillow(image, as_displayed=reading.as_displayed)
+    return Raw(pixels, (width, height) if _orientation(image) in (5, 6, 7, 8) else (height, width))
 
-    Pillow's own size limit is lower than ours and is a global setting, so it is lifted while the
-    header is read. `admit` applies ours before any pixel is.
+
+def _open(file: BinaryIO, kind: str) -> Any:
+    """Pillow's reader for the file.
+
+    Pillow's size limit is lower than ours and can only be set for the whole process, so it is
+    lifted while the header is read. `admit` applies ours before any pixel is.
     """
-    if not file.read(1):
-        raise ValueError("the file is empty")
+    if kind == "HEIC":
+        _register_heic()
     with _opening:
         limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
         try:
-            return Image.open(file, formats=_FORMATS)
+            return Image.open(file, formats=[_PILLOW_NAMES.get(kind, kind)])
         except UnidentifiedImageError:
-            file.seek(0)
-            return None
+            raise OSError(f"its {kind} header cannot be read") from None
         finally:
             Image.MAX_IMAGE_PIXELS = limit
+
+
+@cache
+def _register_heic() -> None:
+    try:
+        import pillow_heif
+    except ImportError:
+        raise ValueError(
+            "it is in HEIC format, which needs: pip install 'eigenlens[heic]'"
+        ) from None
+    pillow_heif.register_heif_opener()
 
 
 def _orientation(image: Image.Image) -> int:
@@ -122,36 +139,27 @@ def _orientation(image: Image.Image) -> int:
         return 1
 
 
-def _has_deep_colour(image: Any) -> bool:
-    """Whether this is a PNG or PPM of more than 8 bits, which Pillow might cut to 8."""
-    if image.format == "PNG":
-        return ";16" in image.tile[0][3]
-    if image.format == "PPM" and image.mode == "RGB":
-        arguments = image.tile[0][3]
-        return image.tile[0][0] != "raw" and arguments[-1] > 255
-    return False
-
-
-def _decode_png(file: BinaryIO, image: Image.Image) -> np.ndarray:
+def _deep_colour(file: BinaryIO, kind: str, image: Any, reading: Reading) -> np.ndarray | None:
+    """The pixels of a file whose colour Pillow would cut to 8 bits; None if it has no more."""
+    file.seek(0)
+    if kind == "PNM":
+        return _deep_ppm(file) if image.mode == "RGB" else None
     import imagecodecs
 
-    file.seek(0)
-    pixels = np.atleast_3d(imagecodecs.png_decode(file.read()))
-    if pixels.shape[2] in (2, 4):
-        pixels = on_white(pixels[..., :-1], pixels[..., -1:])
+    decode = imagecodecs.png_decode if kind == "PNG" else imagecodecs.jpeg2k_decode
+    pixels = np.atleast_3d(decode(file.read()))
+    if pixels.shape[2] in (2, 4) and (kind == "PNG" or looks_transparent(pixels[..., -1])):
+        pixels = without_transparency(pixels, as_displayed=reading.as_displayed)
     return upright(pixels, _orientation(image))
 
 
-def _decode_ppm(file: BinaryIO, image: Any) -> np.ndarray:
-    decoder, _, offset, (_, white) = image.tile[0]
-    file.seek(offset)
-    count = 3 * image.height * image.width
-    if decoder == "ppm_plain":
-        values = np.array(file.read().split()[:count], np.uint16)
-    else:
-        values = np.frombuffer(file.read(2 * count), ">u2")
-    if len(values) < count:
-        raise ValueError("the file is truncated")
+def _deep_ppm(file: BinaryIO) -> np.ndarray | None:
+    import netpbmfile
+
+    with netpbmfile.NetpbmFile(file) as ppm:
+        if (white := ppm.maxval) <= 255:
+            return None
+        values = ppm.asarray()
     if white != 65535:  # as Pillow does for grey
         values = np.rint(np.minimum(values, white) * np.float32(65535 / white))
-    return values.astype(np.uint16).reshape(image.height, image.width, 3)
+    return values.astype(np.uint16)

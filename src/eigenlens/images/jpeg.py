@@ -1,49 +1,94 @@
-"""A short cut for small, ordinary JPEGs, which Pillow takes longer to open than to decode.
+"""Decode JPEG with libjpeg-turbo, shrunk as it is decoded, and refuse a damaged one."""
 
-Both libraries decode with libjpeg-turbo. Whatever is at all unusual is left to Pillow.
-"""
+import re
+from contextlib import ExitStack
 
-import struct
-from typing import BinaryIO
+import simplejpeg
+from PIL import ExifTags, Image
 
-import numpy as np
+from eigenlens.images.layout import upright
+from eigenlens.images.limits import admit
+from eigenlens.images.reading import Raw, shrink_factor
 
-_MAX_FILE_BYTES = 2**17
-_MAX_PIXELS = 2**20
-_FRAMES = (0xFFC0, 0xFFC2)  # baseline, progressive
-_HARMLESS = (0xFFE0, 0xFFE2, 0xFFDB, 0xFFC4, 0xFFDD, 0xFFFE)  # JFIF, ICC, tables, comment; no EXIF
-_START_OF_SCAN = 0xFFDA
+START, END = b"\xff\xd8\xff", b"\xff\xd9"
+LARGEST_SHRINK = 8
+
+_DAMAGE = re.compile("premature end|bad Huffman|bad arithmetic|instead of RST", re.IGNORECASE)
+_SPARE_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0xd[0-79]")
+_MOST_SPARE_BYTES = 16  # cameras round their frames up
+_HOLE = bytes(48)
+_SCAN = re.compile(rb"\xff\xda\0[\x08\x0a\x0c\x0e][\x01-\x04]")
+_WHOLE_SCAN = re.compile(rb"\xff\xda\0(?:\x08\x01..|\x0c\x03.{6})\0\x3f\0", re.DOTALL)
+_ZEROS_MEAN_FLAT = re.compile(rb"\x10(?!\0\0\0)[\0-\x02][\0-\x04][\0-\x08].{13}\0", re.DOTALL)
+_XMP_ORIENTATION = re.compile(rb'tiff:Orientation(?:="|>)(\d)')
 
 
-def decode_plain_jpeg(file: BinaryIO, min_side: int | None) -> np.ndarray | None:
-    """The (H, W, C) pixels of a whole grey or colour JPEG that needs no turning or shrinking."""
-    if file.read(2) != b"\xff\xd8":
-        return None
-    data = b"\xff\xd8" + file.read(_MAX_FILE_BYTES)
-    # libjpeg would fill in the rest of a truncated file without a word.
-    if len(data) > _MAX_FILE_BYTES or not data.endswith(b"\xff\xd9"):
-        return None
-    import imagecodecs
-
+def decode_jpeg(data: bytes, min_side: int | None, turn: ExitStack) -> Raw | None:
+    """The upright pixels; or None for the rare kinds, such as CMYK, that are left to Pillow."""
     try:
-        bits, height, width, n_channels = _frame(data)
-        is_small = height * width <= _MAX_PIXELS and min(height, width) < 2 * (min_side or 2**16)
-        if bits != 8 or n_channels not in (1, 3) or not is_small:
-            return None
-        return imagecodecs.jpeg8_decode(data).reshape(height, width, n_channels)
-    except (struct.error, imagecodecs.Jpeg8Error):
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+    except (ValueError, KeyError):  # the second, for an unusual subsampling
         return None
+    admit(height, width, 1 if colours == "Gray" else 3, 1, turn)
+    factor = min(shrink_factor((height, width), min_side), LARGEST_SHRINK)
+    size = -(-height // factor), -(-width // factor)
+    is_ink = colours in ("CMYK", "YCCK")
+    try:
+        pixels = simplejpeg.decode_jpeg(
+            data,
+            "CMYK" if is_ink else "GRAY" if colours == "Gray" else "RGB",
+            min_height=size[0],
+            min_width=size[1],
+        )
+    except ValueError as error:
+        _check_for_holes(_without_padding(data, str(error)))
+        return None
+    _check_for_holes(data)
+    if is_ink or pixels.shape[:2] != size or max(size) < 8:  # tiny sizes fit other scales too
+        return None
+    if (orientation := _orientation(data)) == 1:
+        return Raw(pixels, (height, width))
+    is_turned = orientation in (5, 6, 7, 8)
+    return Raw(upright(pixels, orientation), (width, height) if is_turned else (height, width))
 
 
-def _frame(data: bytes) -> tuple[int, ...]:
-    """Bits, height, width and channels; zeros if the header holds anything unusual."""
-    frame, position = (0, 0, 0, 0), 2
-    while True:
-        marker, length = struct.unpack_from(">HH", data, position)
-        if marker == _START_OF_SCAN:
-            return frame
-        if marker in _FRAMES:
-            frame = struct.unpack_from(">BHHB", data, position + 4)
-        elif marker not in _HARMLESS:
-            return 0, 0, 0, 0
-        position += 2 + length
+def _without_padding(data: bytes, complaint: str) -> bytes:
+    """Raise, unless libjpeg's complaint is of the kind that sound files from cameras draw."""
+    if spare := _SPARE_BYTES.search(complaint):
+        end = data.rfind(END)
+        start = end - int(spare[1])
+        if end - start <= _MOST_SPARE_BYTES or len(set(data[start:end])) == 1:
+            return data[:start] + END
+    elif not _DAMAGE.search(complaint):
+        return data
+    raise OSError(complaint)
+
+
+def _check_for_holes(data: bytes) -> None:
+    """Zeros are valid codes, so libjpeg now and then decodes a zeroed stretch without a word.
+
+    A sound scan has such a stretch only if its shortest code stands for a flat block.
+    """
+    start = 0
+    while (scan := _WHOLE_SCAN.search(data, start)) and (hole := data.find(_HOLE, scan.end())) > 0:
+        end = data.find(END, scan.end())
+        if hole < end and not _ZEROS_MEAN_FLAT.search(data, start, scan.start()):
+            raise OSError(f"it holds only zeros from byte {hole}")
+        start = max(end, scan.end())  # that may have been the scan of a thumbnail
+
+
+def _orientation(data: bytes) -> int:
+    scan = _SCAN.search(data)
+    header_end = scan.start() if scan else len(data)
+    if data.find(b"\xff\xe1", 0, header_end) < 0:  # the segment of both EXIF and XMP
+        return 1
+    if (start := data.find(b"Exif\0\0", 0, header_end)) > 0:
+        exif = Image.Exif()
+        try:
+            exif.load(data[start : start - 2 + int.from_bytes(data[start - 2 : start])])
+            if ExifTags.Base.Orientation in exif:
+                return exif[ExifTags.Base.Orientation]
+        except Exception:  # damaged metadata does not spoil the pixels
+            return 1
+    stated = _XMP_ORIENTATION.search(data, 0, 2**18)
+    return int(stated[1]) if stated else 1

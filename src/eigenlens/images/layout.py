@@ -28,10 +28,27 @@ def white_level(dtype: np.dtype) -> float:
     return 1.0 if dtype.kind == "f" else np.iinfo(dtype).max
 
 
-def on_white(colour: np.ndarray, alpha: np.ndarray, *, premultiplied: bool = False) -> np.ndarray:
-    """Lay ``colour`` (H, W, C) with its ``alpha`` (H, W, 1) on a white background."""
+def looks_transparent(alpha: np.ndarray) -> bool:
+    """Whether a band is transparency. Many programs mark any fourth band so, infrared included.
+
+    Real transparency is wholly opaque or wholly clear over much of an image. So is a band with a
+    wide margin of no data, but next to none of the rest of that is opaque.
+    """
+    n_opaque, n_shown = np.count_nonzero(alpha == white_level(alpha.dtype)), np.count_nonzero(alpha)
+    n_clear = alpha.size - n_shown
+    return bool(n_opaque + n_clear >= alpha.size / 4 and n_opaque >= n_shown / 50)
+
+
+def without_transparency(
+    pixels: np.ndarray, *, premultiplied: bool = False, as_displayed: bool = False
+) -> np.ndarray:
+    """Lay an image whose last band is alpha on a white background.
+
+    Renderers and screen grabs often leave alpha at zero throughout. Such a picture is kept.
+    """
+    colour, alpha = pixels[..., :-1], pixels[..., -1:]
     white = white_level(colour.dtype)
-    if alpha.min() == white:
+    if alpha.min() == white or not (as_displayed or alpha.any() or (colour == colour[0, 0]).all()):
         return colour
     result = np.empty(colour.shape, colour.dtype)
     for start in range(0, len(colour), _ROWS_AT_ONCE):

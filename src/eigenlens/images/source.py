@@ -1,5 +1,6 @@
 """The images that an estimator was given, whatever their form, read only when asked for."""
 
+import io
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
@@ -11,12 +12,13 @@ from PIL import Image
 
 from eigenlens._core.checks import check_integer
 from eigenlens._core.errors import InputError, UnreadableImageError
-from eigenlens.images.decode import Decoded, decode_file, from_pillow, shrink_factor
+from eigenlens.images.decode import Decoded, decode_file, from_pillow
 from eigenlens.images.limits import MAX_BANDS
+from eigenlens.images.missing import EmptyImageError, either_missing, fill_missing, find_missing
+from eigenlens.images.reading import Alpha, Raw, Reading, shrink_factor
 from eigenlens.images.resize import shrink
 
-_LARGEST_VALUE = 1e30  # beyond it lie only no-data markers
-_HIGHEST_MARKER = -999
+_LONGEST_PATH = 4096
 _WANTED = "an array (n, H, W) or (n, H, W, C), or a list of paths, arrays or PIL images"
 _pillow_lock = threading.Lock()  # a PIL image that is not loaded yet reads from a shared file
 
@@ -26,7 +28,8 @@ class ImageSource:
 
     Parameters
     ----------
-    X : array of shape (n, H, W) or (n, H, W, C), or sequence of arrays, PIL images or paths
+    X : array of shape (n, H, W) or (n, H, W, C), or sequence
+        Of paths, arrays, PIL images, encoded bytes or open files. Arrays may be masked.
     min_side : int, optional
         Shrink larger images on reading, by the largest power of two that leaves the shorter side
         at or above this.
@@ -37,8 +40,8 @@ class ImageSource:
     def __init__(
         self, X: Any, *, min_side: int | None = None, bands: Sequence[int] | None = None
     ) -> None:
-        self.min_side = None if min_side is None else check_integer("min_side", min_side)
-        self.bands = check_bands(bands)
+        min_side = None if min_side is None else check_integer("min_side", min_side)
+        self.reading = Reading(min_side, check_bands(bands))
         self._items = _check_images(X)
         # Positions in the user's input: they name arrays, and pick the rows of one big array.
         self._numbers = np.arange(len(self._items))
@@ -47,6 +50,14 @@ class ImageSource:
         self.all_arrays = isinstance(self._items, np.ndarray) or all(
             isinstance(item, np.ndarray) for item in self._items
         )
+
+    @property
+    def min_side(self) -> int | None:
+        return self.reading.min_side
+
+    @property
+    def bands(self) -> tuple[int, ...] | None:
+        return self.reading.bands
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -68,6 +79,19 @@ class ImageSource:
         """The same images, remembering what `read_with_shape` gave at some positions."""
         return self._changed(_cache={int(self._rows[i]): value for i, value in decoded.items()})
 
+    def with_reading(self, reading: Reading) -> "ImageSource":
+        """The same images, read another way. Those that it leaves unchanged stay cached."""
+        if reading == self.reading:
+            return self
+        only_size_differs = reading._replace(min_side=self.min_side) == self.reading
+        kept = {
+            row: (image, shape)
+            for row, (image, shape) in self._cache.items()
+            if only_size_differs
+            and shrink_factor(shape, reading.min_side) == shrink_factor(shape, self.min_side)
+        }
+        return self._changed(reading=reading, _cache=kept)
+
     def name(self, index: int) -> str:
         """A file's path, or else the image's position in the input, for messages."""
         item = self._items[self._rows[index]]
@@ -83,39 +107,55 @@ class ImageSource:
 
     def read_with_shape(self, index: int) -> Decoded:
         """One image, and its (H, W) before ``min_side`` shrank it."""
-        row = self._rows[index]
-        if self._cache and (cached := self._cache.get(row)) is not None:
+        if self._cache and (cached := self._cache.get(self._rows[index])) is not None:
             return cached
-        item = self._items[row]
+        return self.decode(index)[:2]
+
+    def decode(self, index: int) -> tuple[np.ndarray, tuple[int, int], Alpha | None]:
+        """`read_with_shape` afresh, and what a band that the file marks as alpha looks like."""
+        item = self._items[self._rows[index]]
         if isinstance(item, np.ndarray):
             try:
-                return self._finish(item if item.ndim == 3 else item[..., None], item.shape[:2])
+                return self._finish(
+                    Raw(item if item.ndim == 3 else item[..., None], item.shape[:2])
+                )
+            except EmptyImageError as error:
+                raise UnreadableImageError(self.name(index), f"{error}.") from None
             except ValueError as error:
                 raise InputError(f"Cannot use {self.name(index)}: {error}.") from None
         try:
-            if isinstance(item, str):
-                with open(item, "rb") as file, ExitStack() as reading:  # noqa: PTH123
-                    return self._finish(*decode_file(file, self.min_side, self.bands, reading))
+            if isinstance(item, str | bytes):
+                with _opened(item) as file, ExitStack() as turn:
+                    return self._finish(decode_file(file, self.reading, turn))
             with _pillow_lock if getattr(item, "fp", None) else nullcontext():
-                pixels = from_pillow(item)
-            return self._finish(pixels, pixels.shape[:2])
+                pixels = from_pillow(item, as_displayed=self.reading.as_displayed)
+            return self._finish(Raw(pixels, pixels.shape[:2]))
         except MemoryError:
             raise
         except Exception as error:  # decoders raise all kinds on damaged files
             raise UnreadableImageError(self.name(index), _reason(error)) from error
 
-    def _finish(self, image: np.ndarray, shape: Any) -> Decoded:
-        if self.bands is not None:
-            if max(self.bands) > image.shape[2]:
-                raise ValueError(f"band {max(self.bands)} is wanted, but it has {image.shape[2]}")
-            image = image[..., [band - 1 for band in self.bands]]
+    def _finish(self, raw: Raw) -> tuple[np.ndarray, tuple[int, int], Alpha | None]:
+        image, shape, no_data, masked, alpha = raw
+        min_side, bands, _, as_displayed = self.reading
+        if bands is not None:
+            if max(bands) > image.shape[2]:
+                raise ValueError(f"band {max(bands)} is wanted, but it has {image.shape[2]}")
+            image = image[..., [band - 1 for band in bands]]
+        if type(image) is not np.ndarray:
+            masked, image = np.ma.getmaskarray(image).any(axis=2), np.asarray(image)
         if image.dtype != np.uint8:
-            image = _check_values(image)
-        if (factor := shrink_factor(shape, self.min_side)) > 1:
+            image = _as_numbers(image)
+        if as_displayed:
+            no_data = masked = None
+        missing = find_missing(image, no_data, usual_markers=not as_displayed)
+        if (missing := either_missing(missing, masked)) is not None and missing.any():
+            image = fill_missing(image, missing)
+        if (factor := shrink_factor(shape, min_side)) > 1:
             factor //= round(min(shape) / min(image.shape[:2]))  # what the decoder has done
         if factor > 1:
             image = shrink(image, factor)
-        return np.ascontiguousarray(image), shape
+        return np.ascontiguousarray(image), shape, alpha
 
     def _changed(self, **changes: Any) -> "ImageSource":
         changed = object.__new__(ImageSource)
@@ -130,15 +170,7 @@ def as_source(
     if not isinstance(X, ImageSource):
         return ImageSource(X, min_side=min_side, bands=bands)
     min_side, bands = min_side or X.min_side, check_bands(bands) or X.bands
-    if (min_side, bands) == (X.min_side, X.bands):
-        return X
-    # Images that neither setting shrinks read the same under both.
-    kept = {
-        row: (image, shape)
-        for row, (image, shape) in X._cache.items()
-        if bands == X.bands and shrink_factor(shape, min_side) == shrink_factor(shape, X.min_side)
-    }
-    return X._changed(min_side=min_side, bands=bands, _cache=kept)
+    return X.with_reading(X.reading._replace(min_side=min_side, bands=bands))
 
 
 def check_bands(bands: Any) -> tuple[int, ...] | None:
@@ -150,16 +182,22 @@ def check_bands(bands: Any) -> tuple[int, ...] | None:
     return tuple(check_integer("Each of bands", band, 1, MAX_BANDS) for band in numbers)
 
 
+def _opened(item: str | bytes) -> Any:
+    return io.FileIO(item) if isinstance(item, str) else io.BytesIO(item)
+
+
 def _reason(error: Exception) -> str:
     """The system's words and our own are plain; a decoder's, such as "index out of range", not."""
     words = (getattr(error, "strerror", None) or str(error)).rstrip(".")
-    if words and (type(error) is ValueError or getattr(error, "errno", None)):
+    if words and (type(error) in (ValueError, EmptyImageError) or getattr(error, "errno", None)):
         return f"{words}."
     return f"the file is truncated or damaged ({words or type(error).__name__})."
 
 
 def _check_images(X: Any) -> Any:
-    """``X`` as one array of images, or as a list of arrays, PIL images and absolute paths."""
+    """``X`` as one array of images, or as a list of arrays, PIL images, bytes and paths."""
+    if _is_encoded(X) or (hasattr(X, "read") and hasattr(X, "close")):
+        raise InputError("Expected several images, not one file's contents: put it in a list.")
     if isinstance(X, str | bytes | os.PathLike):
         raise InputError(
             f"Expected several images, not the one path {os.fsdecode(X)!r}: "
@@ -168,7 +206,7 @@ def _check_images(X: Any) -> Any:
     if isinstance(X, Image.Image):
         raise InputError("Expected several images, not one PIL image: put it in a list.")
     if hasattr(X, "__array__"):
-        X = np.asarray(X)
+        X = X if np.ma.isMaskedArray(X) else np.asarray(X)
         if X.dtype.kind not in "OUST":
             _check_batch(X)
             return X
@@ -183,21 +221,48 @@ def _check_images(X: Any) -> Any:
     return items
 
 
+def _is_encoded(item: Any) -> bool:
+    """Whether this is the contents of a file. Bytes may be a path too, as os.listdir gives them."""
+    if isinstance(item, bytes):
+        return not 0 < len(item) < _LONGEST_PATH or b"\0" in item or b"\n" in item
+    return isinstance(item, bytearray | memoryview)
+
+
+def _contents(file: Any, number: int) -> bytes:
+    """All of an open file, which is left where it was so that it can be given again."""
+    if isinstance(file, io.TextIOBase):
+        raise InputError(f"Image {number} is a file open as text: open it with 'rb'.")
+    try:
+        if not (hasattr(file, "seekable") and file.seekable()):
+            return bytes(file.read())
+        position = file.tell()
+        file.seek(0)
+        data = file.read()
+        file.seek(position)
+    except (OSError, TypeError, ValueError) as error:
+        raise InputError(f"Image {number} is a file that cannot be read: {error}.") from None
+    return data
+
+
 def _check_item(item: Any, number: int) -> Any:
+    if _is_encoded(item):
+        return bytes(item)
     if isinstance(item, str | bytes | os.PathLike):
         path = os.fsdecode(item)
         return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)  # noqa: PTH117, PTH118, PTH109
     if isinstance(item, Image.Image):
         return item
+    if hasattr(item, "read"):
+        return _contents(item, number)
     try:
-        array = np.asarray(item)
+        array = item if np.ma.isMaskedArray(item) else np.asarray(item)
     except ValueError:
         raise InputError(f"The rows of image {number} have different lengths.") from None
     if array.ndim not in (2, 3):
-        found = f"has shape {array.shape}" if array.ndim else f"is {item!r}"
+        found = f"has shape {array.shape}" if array.ndim else f"is {item!r:.80}"
         raise InputError(
-            f"Each image must be a path, a PIL image or an array (H, W) or (H, W, C), "
-            f"but image {number} {found}."
+            "Each image must be a path, encoded bytes, a PIL image or an array (H, W) or "
+            f"(H, W, C), but image {number} {found}."
         )
     _check_layout(array, array.shape, f"Image {number} has")
     return array
@@ -234,24 +299,10 @@ def _check_layout(array: np.ndarray, shape: tuple[int, ...], subject: str) -> No
             )
 
 
-def _check_values(image: np.ndarray) -> np.ndarray:
-    """``image`` in a native numeric type, if all its values can be used."""
+def _as_numbers(image: np.ndarray) -> np.ndarray:
+    """``image`` in a native numeric type."""
     if image.dtype.kind == "b":
         return image * np.uint8(255)
     if image.dtype.kind not in "uif":
         raise ValueError(f"it holds {image.dtype} values, but pixels must be real numbers")
-    if image.dtype.kind != "u" and (marker := _missing_value(image)) is not None:
-        shown = "NaN" if marker != marker else f"{marker:g}"
-        raise ValueError(f"it holds the value {shown}, so fill in its missing pixels")
     return image if image.dtype.isnative else image.astype(image.dtype.newbyteorder("="))
-
-
-def _missing_value(image: np.ndarray) -> float | None:
-    """NaN, or a no-data marker that would swamp the learned range, as -9999 does reflectances."""
-    low, high = float(image.min()), float(image.max())
-    for value in (low, high):
-        if not abs(value) < _LARGEST_VALUE:
-            return value
-    if low <= _HIGHEST_MARKER and 0 < abs(high) < -low / 100:
-        return low if not ((image > low) & (image < low / 100)).any() else None
-    return None

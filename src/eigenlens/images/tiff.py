@@ -1,100 +1,204 @@
 """Read TIFF with tifffile, which keeps the depths and bands that Pillow would drop."""
 
-from contextlib import ExitStack
+import re
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
-from PIL import Image, TiffImagePlugin
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from PIL import Image
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from eigenlens.images.layout import on_white, upright, white_level
-from eigenlens.images.limits import admit
+from eigenlens.images.layout import looks_transparent, upright, white_level, without_transparency
+from eigenlens.images.limits import MAX_BANDS, admit
+from eigenlens.images.missing import either_missing
+from eigenlens.images.reading import Alpha, Raw, Reading
 
 _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
+_DISPLAY_ONLY = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE)
+_PILLOW_MODES = {PHOTOMETRIC.SEPARATED: "CMYK", PHOTOMETRIC.CIELAB: "LAB"}
+_MAP_TAGS = ("GeoKeyDirectoryTag", "ModelTiepointTag", "ModelTransformationTag")
+_FEW_BANDS = 16
 
 
-def decode_tiff(
-    file: BinaryIO, bands: tuple[int, ...] | None, reading: ExitStack
-) -> np.ndarray | Image.Image:
-    """The upright (H, W, C) pixels, or a PIL image where Pillow converts the colours better."""
-    try:
-        tiff = tifffile.TiffFile(file, name="image")
-    except tifffile.TiffFileError:
-        raise ValueError(
-            "the file is truncated or damaged, or of another kind: "
-            "it is not a whole JPEG, PNG, TIFF, BMP, WebP, GIF, PGM or PPM image"
-        ) from None
-    with tiff:
-        pages = _band_pages(tiff)
+def decode_tiff(file: BinaryIO, reading: Reading, turn: ExitStack) -> Raw | None:
+    """The image with what the file says of its gaps; or None for what only Pillow can read."""
+    with tifffile.TiffFile(file, name="image") as tiff:
+        pages = _without_previews([page.aspage() for page in tiff.pages])
         page = pages[0]
-        n_bands = page.samplesperpixel * len(pages)
-        admit(page.imagelength, page.imagewidth, n_bands, -(-page.bitspersample // 8), reading)
-        for part in pages:
-            ends = np.add(part.dataoffsets, part.databytecounts)
-            if ends.max() > tiff.filehandle.size:
-                raise ValueError("the file is truncated")
-        if page.bitspersample < 8 or (page.bitspersample == 8 and page.photometric not in _PLAIN):
-            file.seek(0)
-            return TiffImagePlugin.TiffImageFile(file)
-        planes = [_samples(part) for part in pages]
-        pixels = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
+        shape, rows_are_pages = _shape(tiff, pages)
+        if any(max(np.add(p.dataoffsets, p.databytecounts)) > tiff.filehandle.size for p in pages):
+            raise ValueError("the file is truncated")
+        if page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG:
+            return None
+        admit(*shape, -(-page.bitspersample // 8), turn)
+        if reading.as_displayed and _needs_a_viewer(page):
+            pages = pages[:1]
+        if rows_are_pages:
+            pixels = tiff.series[0].asarray(maxworkers=1).reshape(shape)
+        else:
+            pixels = _samples(page) if len(pages) == 1 else np.dstack([_samples(p) for p in pages])
+        path = file.name if isinstance(getattr(file, "name", None), str) else None
+        no_data, masked = declared_no_data(page, path), _mask(tiff, page, path)
+        if reading.as_displayed or not is_measured(tiff, page, shape[2]):
+            colours = to_plain_colours(pixels, page)
+            if colours is not pixels and no_data is not None:  # which is a value as stored
+                masked, no_data = either_missing(masked, (pixels == no_data).all(axis=2)), None
+            pixels = colours
+        pixels, alpha, hidden = _without_alpha(pixels, page, len(pages), reading)
         orientation = page.tags.valueof("Orientation", 1)
-        return upright(_to_plain_colours(_without_alpha(pixels, page, bands), page), orientation)
+        pixels = upright(pixels, orientation)
+        if (masked := either_missing(masked, hidden)) is not None:
+            masked = upright(masked, orientation)
+        return Raw(pixels, pixels.shape[:2], no_data, masked, alpha)
 
 
-def _band_pages(tiff: tifffile.TiffFile) -> list[Any]:
-    """The image's page, or one for each channel where the file says that is what they are."""
-    pages: list[Any] = [page.aspage() for page in tiff.pages]
+def is_measured(tiff: tifffile.TiffFile, page: Any, n_bands: int) -> bool:
+    """Whether a colour map or an inverted scale says only how to show the file's measurements."""
+    return page.photometric in _DISPLAY_ONLY and bool(
+        tiff.is_ome or tiff.is_imagej or n_bands - _has_alpha(page) > 1
+    )
+
+
+def mask_page(tiff: tifffile.TiffFile, page: Any) -> Any:
+    """The page that is zero where ``page`` has no data, or None."""
+    others = (other.aspage() for other in tiff.pages)
+    return next((p for p in others if p.is_mask and _size(p) == _size(page)), None)
+
+
+def declared_no_data(page: Any, path: str | None = None) -> float | None:
+    """The value that marks missing pixels: from GDAL's tag, or its sidecar beside ``path``."""
+    text = page.tags.valueof("GDAL_NODATA")
+    if path is not None:
+        with suppress(OSError):
+            stated = re.search(rb"<NoDataValue[^>]*>([^<]+)", Path(f"{path}.aux.xml").read_bytes())
+            text = stated[1].decode() if stated else text
+    try:
+        return None if text is None else float(str(text).replace(",", "."))
+    except ValueError:
+        return None
+
+
+def _without_previews(pages: list[Any]) -> list[Any]:
+    """The pages that are no mask, overview or thumbnail, whether or not those are marked so."""
     pages = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
     if not pages:
         raise ValueError("the file is truncated")
-    n_pages = max(len(pages), pages[0].imagedepth, (tiff.imagej_metadata or {}).get("images", 1))
-    if n_pages > 1 and (n_pages != len(pages) or tiff.series[0].axes != "CYX"):
-        raise ValueError(
-            f"it is a stack of {n_pages} pages, so save each page as a file, "
-            "or all as the bands of one page"
-        )
-    return pages
+    longest = max(max(_size(page)) for page in pages)
+    large = [page for page in pages if max(_size(page)) > (longest + 1) // 2]
+    small_shapes = {page.shape for page in pages if page not in large}
+    return large if large and len(small_shapes) == len(pages) - len(large) else pages
+
+
+def _shape(tiff: tifffile.TiffFile, pages: list[Any]) -> tuple[tuple[int, int, int], bool]:
+    """Height, width and bands; and whether each page is a row of the image, not a band."""
+    page = pages[0]
+    n_pages = max(len(pages), page.imagedepth, (tiff.imagej_metadata or {}).get("images", 1))
+    if n_pages == 1:
+        return (*_size(page), page.samplesperpixel), False
+    series = tiff.series[0]
+    if n_pages == len(pages) == series.shape[0]:
+        if series.axes in ("CYX", "CYXS"):
+            return (*_size(page), n_pages * page.samplesperpixel), False
+        # Told nothing, tifffile writes (H, W, C) as H pages that are C pixels wide.
+        if series.axes in ("YXC", "YXS") or (
+            series.axes == "QYX" and _ends_in_bands(*series.shape)
+        ):
+            return (n_pages, *_size(page)), True
+    raise ValueError(
+        f"it is a stack of {n_pages} pages, so save each page as a file, "
+        "or all as the bands of one page"
+    )
+
+
+def _ends_in_bands(height: int, width: int, last: int) -> bool:
+    """Whether the last axis is too short for a frame's width, or the others make a square."""
+    return last < min(width, _FEW_BANDS + 1) or height == width != last <= MAX_BANDS
+
+
+def _size(page: Any) -> tuple[int, int]:
+    return page.imagelength, page.imagewidth
+
+
+def _has_alpha(page: Any) -> bool:
+    return bool(page.extrasamples) and page.extrasamples[-1] != EXTRASAMPLE.UNSPECIFIED
+
+
+def _needs_a_viewer(page: Any) -> bool:
+    return page.bitspersample < 8 or (page.bitspersample == 8 and page.photometric not in _PLAIN)
 
 
 def _samples(page: Any) -> np.ndarray:
     planes, _, height, width, _ = page.shaped
     pixels = page.asarray(squeeze=False, maxworkers=1).reshape(planes, height, width, -1)
+    if page.bitspersample < 8 and page.photometric != PHOTOMETRIC.PALETTE:
+        pixels = pixels * np.uint8(255 // (2**page.bitspersample - 1))
     return pixels[0] if planes == 1 else np.moveaxis(pixels[..., 0], 0, -1)
 
 
-def _without_alpha(pixels: np.ndarray, page: Any, bands: tuple[int, ...] | None) -> np.ndarray:
-    kinds = page.extrasamples
-    if len(kinds) != 1 or kinds[0] == EXTRASAMPLE.UNSPECIFIED or pixels.shape[2] in (bands or ()):
+def _mask(tiff: tifffile.TiffFile, page: Any, path: str | None) -> np.ndarray | None:
+    """Where GDAL's mask, inside the file or beside it, says that there is no data."""
+    if (mask := mask_page(tiff, page)) is not None:
+        return ~_samples(mask).all(axis=2)
+    if path is not None and Path(f"{path}.msk").is_file():
+        with tifffile.TiffFile(f"{path}.msk") as sidecar:
+            if _size(sidecar.pages.first) == _size(page):
+                return ~_samples(sidecar.pages.first).all(axis=2)
+    return None
+
+
+def _without_alpha(
+    pixels: np.ndarray, page: Any, n_pages: int, reading: Reading
+) -> tuple[np.ndarray, Alpha | None, np.ndarray | None]:
+    """The colour; what the marked band looks like; and, in a map, where that hides the ground."""
+    if not _has_alpha(page) or n_pages > 1 or pixels.shape[2] in (reading.bands or ()):
+        return pixels, None, None
+    is_map = not reading.as_displayed and any(tag in page.tags for tag in _MAP_TAGS)
+    if len(page.extrasamples) > 1 and not is_map:
+        return pixels, None, None
+    alpha = pixels[..., -1]
+    is_premultiplied = page.extrasamples[-1] == EXTRASAMPLE.ASSOCALPHA
+    is_alpha = is_premultiplied or looks_transparent(alpha)
+    is_alpha = is_alpha or (is_map and bool(((alpha == 0) | (alpha == 255)).all()))  # at any depth
+    looks: Alpha = "transparency" if is_alpha else "band"
+    seen = looks if alpha.any() else "auto"
+    if (looks if reading.alpha == "auto" else reading.alpha) == "band":
+        return pixels, seen, None
+    if is_map:
+        is_unused = seen == reading.alpha == "auto" and pixels.any()
+        return pixels[..., :-1], seen, None if is_unused else alpha == 0
+    colour = without_transparency(
+        pixels, premultiplied=is_premultiplied, as_displayed=reading.as_displayed
+    )
+    return colour, seen, None
+
+
+def to_plain_colours(pixels: np.ndarray, page: Any) -> np.ndarray:
+    """A page's (H, W, C) samples as grey or RGB, followed by its alpha if it has one."""
+    kind = page.photometric
+    if kind in _PLAIN or (kind == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG):
         return pixels
-    alpha = pixels[..., -1:]
-    if kinds[0] == EXTRASAMPLE.UNASSALPHA and not _is_transparency(alpha):
-        return pixels
-    return on_white(pixels[..., :-1], alpha, premultiplied=kinds[0] == EXTRASAMPLE.ASSOCALPHA)
+    if _has_alpha(page):
+        return np.dstack([_converted(pixels[..., :-1], page), pixels[..., -1:]])
+    return _converted(pixels, page)
 
 
-def _is_transparency(alpha: np.ndarray) -> bool:
-    """GDAL and tifffile mark any fourth band as alpha by default, near-infrared included.
-
-    Real transparency is wholly opaque or wholly clear over much of an image. So is a band with a
-    wide margin of no data, but next to none of the rest of that is opaque.
-    """
-    n_opaque, n_shown = np.count_nonzero(alpha == white_level(alpha.dtype)), np.count_nonzero(alpha)
-    n_clear = alpha.size - n_shown
-    return bool(n_opaque + n_clear >= alpha.size / 4 and n_opaque >= n_shown / 50)
-
-
-def _to_plain_colours(pixels: np.ndarray, page: Any) -> np.ndarray:
-    if page.photometric in _PLAIN:
-        return pixels
+def _converted(pixels: np.ndarray, page: Any) -> np.ndarray:
+    kind = page.photometric
+    if kind == PHOTOMETRIC.PALETTE:
+        colours = page.colormap.T if page.bitspersample > 8 else (page.colormap.T >> 8).astype("u1")
+        return colours.take(pixels[..., 0], axis=0)
     white = white_level(pixels.dtype)
-    if page.photometric == PHOTOMETRIC.MINISWHITE:
+    if kind == PHOTOMETRIC.MINISWHITE:
         return white - pixels
-    if page.photometric == PHOTOMETRIC.SEPARATED and pixels.shape[2] == 4:
-        colour = (white - pixels[..., :3]) * (1 - pixels[..., 3:] / np.float32(white))
-        return (colour if pixels.dtype.kind == "f" else np.rint(colour)).astype(pixels.dtype)
-    if page.photometric == PHOTOMETRIC.PALETTE:
-        return page.colormap.T[pixels[..., 0]]
-    kind = getattr(page.photometric, "name", page.photometric)
-    raise ValueError(f"{page.bitspersample}-bit {kind} colour is not supported, so save it as RGB")
+    mode = _PILLOW_MODES.get(kind)
+    if mode is not None and pixels.shape[2] == Image.getmodebands(mode):
+        if pixels.itemsize == 1:
+            image = Image.frombytes(mode, pixels.shape[1::-1], pixels.tobytes())
+            return np.asarray(image.convert("RGB"))
+        if mode == "CMYK":
+            colour = (white - pixels[..., :3]) * (1 - pixels[..., 3:] / np.float32(white))
+            return (colour if pixels.dtype.kind == "f" else np.rint(colour)).astype(pixels.dtype)
+    name = getattr(kind, "name", kind)
+    raise ValueError(f"{page.bitspersample}-bit {name} colour is not supported, so save it as RGB")
