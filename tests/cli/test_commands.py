@@ -10,7 +10,7 @@ from PIL import Image
 from scipy import ndimage, sparse
 
 import eigenlens
-from eigenlens.report import export
+from eigenlens.workflows import features
 
 
 def test_evaluate_prints_the_scores_of_the_test_split(cli, model_file, own_photos):
@@ -109,7 +109,7 @@ def test_features_are_those_of_the_library(cli, refusal, model_file, own_photos,
     with np.load("f.npz") as arrays:
         assert arrays["paths"].tolist() == paths.tolist()
         np.testing.assert_allclose(arrays["features"], wanted, atol=1e-5)
-    monkeypatch.setattr(export, "MAX_EXPORT_BYTES", 1000)
+    monkeypatch.setattr(features, "MAX_EXPORT_BYTES", 1000)
     assert "over the limit" in refusal(*command)
 
 

@@ -11,13 +11,13 @@ from pictures import KINDS, mosaic, textures, write_classes
 from PIL import Image
 
 import eigenlens
-from eigenlens.report import predictions
+from eigenlens.workflows import predict as workflow
 
 
 def test_rows_agree_with_the_library_and_keep_the_paths_as_given(cli, model_file, own_photos):
     rows = cli("predict", model_file, "photos/test", "--probabilities").rows
     columns = ["path", "label", "confidence", "unfamiliar", "error"]
-    assert list(rows[0]) == [*columns, *(f"p_{kind}" for kind in KINDS)]
+    assert list(rows[0]) == [*columns, *(f"p_{kind}" for kind in KINDS), "novelty"]
     paths, labels = eigenlens.find_images("photos/test")
     assert [(row["path"], row["label"]) for row in rows] == list(zip(paths, labels, strict=True))
     proba = eigenlens.load(model_file).predict_proba(paths)
@@ -51,11 +51,16 @@ def test_strange_and_oversized_images_are_pointed_out(cli, model_file, photos):
 
 
 def test_rows_come_before_the_paths_run_out(model_file, photos, monkeypatch):
-    monkeypatch.setattr(predictions, "_LISTED_AHEAD", 4)
+    monkeypatch.setattr(workflow, "_LISTED_AHEAD", 4)
     path = str(photos / "test/dots/dots_0.png")
     model = eigenlens.load(model_file).set_params(n_jobs=1)
-    rows = next(predictions.predictions(model, repeat(path)))
-    assert {(row.path, row.label) for row in rows} == {(path, "dots")}
+
+    def stop(rows):
+        raise InterruptedError({(row.path, row.label) for row in rows})
+
+    with pytest.raises(InterruptedError) as stopped:
+        workflow.predict(model, repeat(path), on_rows=stop)
+    assert stopped.value.args == ({(path, "dots")},)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows allows no such names")

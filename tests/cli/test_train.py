@@ -15,7 +15,9 @@ def test_train_shows_the_classes_and_says_what_it_chose(cli, photos):
     outcome = cli("train", photos / "train", "-o", "m", "--test", photos / "test")
     assert "dots (8)  noise (8)  stripes (8)" in outcome.err
     assert eigenlens.load("m").recipe_.describe() in outcome.out
-    assert "accuracy 100.0%, balanced 100.0%, chance 33.3%, on 12 images" in outcome.out
+    assert (
+        "100.0% (75.8 to 100.0%), chance 33.3%; balanced 100.0%, chance 33.3%; on 12" in outcome.out
+    )
     assert "pretrained" not in outcome.err
 
 
@@ -93,7 +95,9 @@ def test_copies_across_classes_and_splits_are_reported(cli, own_photos):
     shutil.copy(own_photos / "train/stripes/stripes_0.png", own_photos / "test/stripes/seen.png")
     outcome = cli("train", own_photos, *QUICK, "--json", "--report", "page.html")
     assert [Path(path).name for path in outcome.json["in_training"]] == ["seen.png"]
-    assert "Also in training: 1 test image" in outcome.err
+    assert "and so not scored: 1 test image (stripes/seen.png)" in outcome.err
+    assert outcome.json["n_images"] == 12
+    assert "in_training" in [caution["kind"] for caution in outcome.json["cautions"]]
     (conflict,) = outcome.json["duplicates_across_classes"]
     assert conflict["labels"] == ["dots", "noise"]
     assert "copy.png" in [Path(suspect["path"]).name for suspect in outcome.json["suspects"]]

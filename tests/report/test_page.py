@@ -9,8 +9,10 @@ import pytest
 from pictures import write_classes
 
 from eigenlens import ImageClassifier, find_images
-from eigenlens.evaluation.scores import Evaluation, Skipped
-from eigenlens.report.page import write_report
+from eigenlens._core.cautions import Caution
+from eigenlens._core.results import Skipped
+from eigenlens.evaluation.named import NamedImages
+from eigenlens.workflows.evaluate import Evaluation
 
 MARKUP = "<script>alert(1)</script>&$^$猫\x1b"
 # The page allows no script, so a frame around it does the measuring.
@@ -35,14 +37,19 @@ def page(request, tmp_path_factory):
     predicted = np.where(np.arange(len(truth)) % 4 == 0, (truth + 1) % n_classes, truth)
     result = Evaluation(
         names=[MARKUP, *(f"class {number}" for number in range(1, n_classes))],
-        n_known=n_classes,
-        paths=np.resize(paths, len(truth)),
+        positions=np.arange(len(truth)) % len(paths),
         truth=truth,
         predicted=predicted,
-        confidence=np.linspace(1, 0.3, len(truth)),
+        proba=np.eye(n_classes)[predicted] * np.linspace(1, 0.3, len(truth))[:, None],
+        groups=np.resize([MARKUP, "other"], len(truth)),
+        model=model,
+        images=NamedImages(paths),
+        in_training=[],
+        n_unfamiliar=0,
+        cautions=[Caution("shift", MARKUP)],
         skipped=[Skipped(f'"><{MARKUP}', MARKUP)],
     )
-    write_report(str(folder / "report.html"), model, title="<i>.model", test=result)
+    result.write_report(folder / "report.html", title="<i>.model")
     return folder / "report.html"
 
 
@@ -71,7 +78,10 @@ def test_chromium_draws_every_part(page):
     command += [f"--user-data-dir={page.parent / 'profile'}", probe.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=180, check=True).stdout
     seen = json.loads(re.search("<pre>(.*?)</pre>", dom)[1])
-    assert seen["sections"] == "confusion classes mistakes calibration filters skipped".split()  # noqa: SIM905
+    assert (
+        " ".join(seen["sections"])
+        == "confusion classes groups mistakes roc calibration filters skipped"
+    )
     assert len(seen["widths"]) >= 8
     assert min(seen["widths"]) > 0
     assert (seen["overflow"], seen["scripts"]) == (0, 0)

@@ -1,11 +1,11 @@
 """What every result shares: tables for people, plain values for programs, and cautions."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from html import escape
+from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from eigenlens._core.cautions import Caution
 from eigenlens._core.errors import InputError, UnreadableImageError
@@ -28,15 +28,19 @@ class Skipped(NamedTuple):
     @classmethod
     def of(cls, path: str, error: InputError) -> "Skipped":
         """:meta private:"""
-        return cls(path, error.reason if isinstance(error, UnreadableImageError) else str(error))
+        reason = error.reason if isinstance(error, UnreadableImageError) else str(error)
+        # Errors name the absolute path, which a shared CSV or report should not give away.
+        return cls(path, reason.replace(os.path.join(Path.cwd(), path), Path(path).name))  # noqa: PTH118
 
     @classmethod
-    def among(cls, paths: Any, kept: np.ndarray, errors: Iterable[InputError]) -> list["Skipped"]:
+    def among(
+        cls, paths: Any, kept: Iterable[int], errors: Iterable[InputError]
+    ) -> list["Skipped"]:
         """Those of ``paths`` that are not at the positions ``kept``, named as they were given.
 
         :meta private:
         """
-        others = np.delete(np.asarray(paths, dtype=object), kept)
+        others = [paths[i] for i in sorted(set(range(len(paths))).difference(kept))]
         return [cls.of(path, error) for path, error in zip(others, errors, strict=True)]
 
 
@@ -110,6 +114,13 @@ class Result(ABC):
         if self.skipped:
             texts.append(f"Left out {count(len(self.skipped), 'image')}: see .skipped.")
         return texts
+
+
+def some(names: Iterable[Any], limit: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    names = [str(name) for name in names]
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
 
 
 def unreadable_facts(skipped: Sequence[Skipped]) -> dict[str, Any]:

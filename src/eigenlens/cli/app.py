@@ -1,4 +1,4 @@
-"""The commands, gathered, and how their errors end."""
+"""The commands, gathered: how they show their help, and how their errors end."""
 
 import io
 import sys
@@ -6,14 +6,42 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperArgument, TyperCommand
 
 from eigenlens import __version__
 from eigenlens._core.errors import InputError
 from eigenlens.cli import cluster, demo, evaluate, features, inspect, predict, scene, train
-from eigenlens.cli.command import Command
 from eigenlens.cli.terminal import FAILED, warn
 
 _SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+
+
+class Command(TyperCommand):
+    """Help in plain sections: Rich's panels would double the time that ``--help`` takes."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        needed = [self._term(param, param.opts[-1:]) for param in self.params if param.required]
+        return [*needed, "[OPTIONS]"]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        params: list[Any] = self.get_params(ctx)
+        for param in params:
+            usual = "Arguments" if isinstance(param, TyperArgument) else "Options"
+            rows = sections.setdefault(getattr(param, "rich_help_panel", None) or usual, [])
+            rows.append((self._term(param, sorted(param.opts, key=len)), param.help))
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+    def format_epilog(self, ctx: Any, formatter: Any) -> None:
+        formatter.write(f"\nExample:\n  {self.epilog}\n")  # unwrapped, so that it can be pasted
+
+    @staticmethod
+    def _term(param: Any, names: list[str]) -> str:
+        flags = "" if isinstance(param, TyperArgument) else ", ".join(names)
+        return f"{flags} {param.metavar or ''}".strip()
+
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from eigenlens.cli import options
-from eigenlens.cli.terminal import note, say_json
+from eigenlens.cli.terminal import note, tell
 
 EXAMPLE = "eigenlens evaluate photos.model photos/test --report report.html"
 
@@ -12,6 +12,7 @@ def evaluate(
     model_file: options.Model,
     data: Annotated[list[str], options.argument("DATA...", "Class folders, or a CSV list.")],
     report: options.Report = None,
+    group_by: options.GroupBy = None,
     exclude: options.Exclude = None,
     label_pattern: options.LabelPattern = None,
     as_json: options.Json = False,
@@ -24,25 +25,17 @@ def evaluate(
     from eigenlens._core.text import class_names
     from eigenlens.cli.inputs import joined, labelled_sets, scoring_part
     from eigenlens.cli.outputs import check_outputs
-    from eigenlens.cli.running import load_classifier, running
-    from eigenlens.cli.scores import say_evaluation, warn_of_caveats
-    from eigenlens.evaluation.scores import evaluate_model
+    from eigenlens.cli.running import load_model, running
+    from eigenlens.workflows import evaluate as workflow
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
-        model = load_classifier(model_file, jobs=jobs, device=device)
-        sets = labelled_sets(
-            data, classes=class_names(model), exclude=exclude, label_pattern=label_pattern
-        )
+        model = load_model(model_file, jobs=jobs, device=device)
+        rules = {"exclude": exclude, "label_pattern": label_pattern, "group_by": group_by}
+        sets = labelled_sets(data, classes=class_names(model), **rules)
         check_outputs([report], [model_file, *data], lambda: joined(sets).paths)
         test = joined([scoring_part(found) for found in sets])
-        result = evaluate_model(model, test.paths, test.labels)
-        warn_of_caveats(result)
+        result = workflow.evaluate(model, test.paths, test.labels, test.groups)
         if report is not None:
-            from eigenlens.report.page import write_report
-
-            write_report(report, model, title=model_file, test=result)
+            result.write_report(report, title=model_file)
             note(f"Wrote {report}")
-        if as_json:
-            say_json(result.as_json())
-        else:
-            say_evaluation(result)
+        tell(result, as_json)

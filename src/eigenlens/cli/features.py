@@ -28,23 +28,16 @@ def features(
     from eigenlens.cli.inputs import image_paths
     from eigenlens.cli.outputs import check_outputs
     from eigenlens.cli.running import load_classifier, running
-    from eigenlens.report.export import export_features
+    from eigenlens.workflows.features import export_features
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
         images = list(image_paths(paths, exclude))
         check_outputs([output], [model_file, *paths], lambda: images)
         model = load_classifier(model_file, jobs=jobs, device=device)
-        (n_images, n_features), skipped = export_features(model, images, output, as_sparse=sparse)
-        warn_of_skipped(skipped)
-        note(f"Wrote {n_images:,} x {n_features:,} features to {output}")
+        result = export_features(model, images, output, sparse=sparse)
+        warn_of_skipped(result.skipped)
+        note(f"Wrote {result.n_images:,} x {result.n_features:,} features to {output}")
         if as_json:
-            say_json(
-                {
-                    "n_images": n_images,
-                    "n_features": n_features,
-                    "n_unreadable": len(skipped),
-                    "unreadable": [image._asdict() for image in skipped],
-                }
-            )
-    if skipped:
+            say_json(result.as_json())
+    if result.skipped:
         raise typer.Exit(INCOMPLETE)

@@ -49,6 +49,10 @@ Exclude = Annotated[
 LabelPattern = Annotated[
     str | None, option("REGEX", r"Take labels from the file names, as in '^(\w+?)_'.")
 ]
+GroupBy = Annotated[
+    str | None,
+    option("RULE", "Which images belong together: 'subfolder', or a regex on the name."),
+]
 Report = Annotated[str | None, option("FILE", "Write a self-contained HTML report.")]
 
 _RUN = "Running"

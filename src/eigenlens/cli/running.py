@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from eigenlens._core.errors import InputError, ModelFileError
-from eigenlens.cli.terminal import is_quiet, progress_bars
+from eigenlens.cli.terminal import is_quiet
 
 _WAIT_FOR_WORKER = 60  # seconds
 
@@ -26,23 +26,37 @@ def running(
         if scheduler is not None:
             stack.enter_context(_cluster(scheduler))
         if not quiet and sys.stderr.isatty() and not (prints_rows and sys.stdout.isatty()):
-            stack.enter_context(progress_bars())
+            from eigenlens.workflows.progress import show_progress
+
+            stack.enter_context(show_progress())
         try:
             yield
         finally:
             sys.stdout.flush()  # Typer ends quietly on a closed pipe; the interpreter would not
 
 
-def load_classifier(path: str, *, jobs: int = -1, device: str = "cpu") -> Any:
-    """The image classifier in a model file, with this run's settings."""
-    from eigenlens import ImageClassifier, load
+def load_model(path: str, *, jobs: int = -1, device: str = "cpu") -> Any:
+    """The model in a file, of any kind that judges images, with this run's settings."""
+    from eigenlens import load
+    from eigenlens.features.pcanet.devices import check_device
 
     model = load(path)
+    if not hasattr(model, "assess"):
+        raise ModelFileError(f"{path} holds a {type(model).__name__}, not an image model.")
+    run_time = {"n_jobs": jobs, "device": check_device(device)}
+    for part in filter(None, (model, getattr(model, "head_", None))):
+        part.set_params(**{name: run_time[name] for name in run_time.keys() & part.get_params()})
+    return model
+
+
+def load_classifier(path: str, *, jobs: int = -1, device: str = "cpu") -> Any:
+    """The image classifier in a model file, with this run's settings."""
+    from eigenlens import ImageClassifier
+
+    model = load_model(path, jobs=jobs, device=device)
     if not isinstance(model, ImageClassifier):
         raise ModelFileError(f"{path} holds a {type(model).__name__}, not an image classifier.")
-    if "n_jobs" in model.head_.get_params():
-        model.head_.set_params(n_jobs=jobs)
-    return model.set_params(n_jobs=jobs, device=device)
+    return model
 
 
 def _blas_limit(jobs: int) -> Any:

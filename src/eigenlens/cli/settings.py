@@ -12,7 +12,7 @@ from eigenlens._core.checks import check_integer, check_option
 from eigenlens._core.errors import InputError
 from eigenlens.cli.options import read_numbers, read_size
 from eigenlens.cli.running import load_classifier
-from eigenlens.report.description import HEAD_NAMES
+from eigenlens.evaluation.description import HEAD_NAMES
 
 Flags = dict[str, Any]
 

@@ -2,11 +2,12 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+from eigenlens._core.cautions import Caution
+from eigenlens._core.results import Result, Table, some  # noqa: F401
 from eigenlens._core.text import count, printable
 
 FAILED = 1
@@ -41,25 +42,27 @@ def warn_of_skipped(skipped: Sequence[tuple[str, str]], kind: str = "image") -> 
         warn(f"Left out {count(len(skipped), kind)} that could not be used.")
 
 
-def some(names: Iterable[Any], limit: int = 5) -> str:
-    """The first few names, and how many more there are."""
-    names = [str(name) for name in names]
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
+def warn_of_cautions(cautions: Iterable[Caution]) -> None:
+    for caution in cautions:
+        warn(f"Caution: {caution.message}")
 
 
-def say_table(rows: Iterable[Sequence[Any]], alignments: str) -> None:
-    """Columns padded to one width; ``alignments`` has "<" or ">" for each. Nothing is cut."""
-    from rich.cells import cell_len
+def tell(result: Result, as_json: bool) -> None:
+    """A result's unusable images and cautions, and then its tables or its JSON."""
+    warn_of_skipped(result.skipped)
+    warn_of_cautions(result.cautions)
+    if as_json:
+        say_json(result.as_json())
+    else:
+        say_tables(result.tables())
 
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = (
-            f"{cell:{side}{width + len(cell) - cell_len(cell)}}"
-            for cell, side, width in zip(row, alignments, widths, strict=True)
-        )
-        say("  ".join(padded).rstrip())
+
+def say_tables(tables: Iterable[Table]) -> None:
+    sys.stdout.write("\n\n".join(table.text() for table in tables) + "\n")
+
+
+def say_table(rows: Sequence[Sequence[Any]], alignments: str) -> None:
+    say_tables([Table(rows, alignments)])
 
 
 def say_json(result: dict[str, Any]) -> None:
@@ -69,39 +72,3 @@ def say_json(result: dict[str, Any]) -> None:
 
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else repr(value)
-
-
-@contextmanager
-def progress_bars() -> Iterator[None]:
-    """Draw a bar for each task that the library announces, while it runs."""
-    from rich import progress
-    from rich.console import Console
-
-    from eigenlens._core.progress import listening
-
-    bars = progress.Progress(
-        progress.TextColumn("{task.description}"),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
-        console=Console(stderr=True, soft_wrap=True),
-        transient=True,
-        redirect_stdout=False,
-    )
-
-    @contextmanager
-    def show(task: str, total: int | None) -> Iterator[Callable[[int], None]]:
-        number = bars.add_task(task, total=total)
-        bars.start()
-        try:
-            yield lambda amount: bars.advance(number, amount)
-        finally:
-            if len(bars.tasks) == 1:
-                bars.stop()
-            bars.remove_task(number)
-
-    try:
-        with listening(show):
-            yield
-    finally:
-        bars.stop()  # an error may leave a task open, and the cursor hidden

@@ -25,10 +25,7 @@ def train(
     output: Annotated[str, option("MODEL", "The model file to write.", "--output", "-o")],
     test: Annotated[str | None, option("DATA", "Score the model on these images.")] = None,
     report: options.Report = None,
-    group_by: Annotated[
-        str | None,
-        option("RULE", "Hold related images out together: 'subfolder', or a regex on the name."),
-    ] = None,
+    group_by: options.GroupBy = None,
     exclude: options.Exclude = None,
     label_pattern: options.LabelPattern = None,
     # settings.py reads the options from here to max_samples, by name.

@@ -2,19 +2,28 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import eigenlens
+from eigenlens._core.errors import InputError
+from eigenlens._core.results import some, unreadable_facts
 from eigenlens._core.text import class_names, count
 from eigenlens.cli.inputs import joined, labelled_sets, scoring_part
-from eigenlens.cli.scores import headline, warn_of_caveats
-from eigenlens.cli.terminal import note, say_json, say_table, some, warn, warn_of_skipped
+from eigenlens.cli.terminal import (
+    note,
+    say_json,
+    say_table,
+    warn,
+    warn_of_cautions,
+    warn_of_skipped,
+)
 from eigenlens.datasets.dataset import Dataset
-from eigenlens.evaluation import audit
-from eigenlens.evaluation.scores import Evaluation, Skipped, evaluate_model
-from eigenlens.report.description import model_facts, model_summary
+from eigenlens.workflows.audit import audit_training
+from eigenlens.workflows.describe import describe
+from eigenlens.workflows.evaluate import evaluate
 
 _POOR = 0.85  # balanced accuracy
 _ADVICE = (
@@ -41,7 +50,11 @@ def find_training_data(
     for found in split_sets:
         note(f"{found.origin} is split ({', '.join(found.split_names)}): training on train.")
     if test is not None:
-        split_sets = labelled_sets([test], classes=set(train.labels.tolist()), **options)
+        find_test = partial(labelled_sets, [test], classes=set(train.labels.tolist()), **options)
+        try:
+            split_sets = find_test(group_by=group_by)
+        except InputError:  # the test images need not follow the training images' rule
+            split_sets = find_test()
     scored = joined([scoring_part(found) for found in split_sets]) if split_sets else None
     return TrainingData(train, scored, joined([*sets, *split_sets]).paths)
 
@@ -50,56 +63,33 @@ def train_and_tell(
     model: Any, data: TrainingData, output: str | None, report: str | None, as_json: bool
 ) -> None:
     """Fit, save, score, and print what came of it."""
-    train = data.train
+    train, test = data.train, None
     _note_classes(train)
     model.fit(train.paths, train.labels, train.groups, skip_unreadable=True)
-    notes = model.training_notes_
-    skipped = Skipped.among(train.paths, notes.positions, notes.unreadable)
-    warn_of_skipped(skipped, "training image")
+    audit = audit_training(model, train.paths, train.groups)
+    warn_of_skipped(audit.skipped, "training image")
     if lost := sorted(set(train.labels.tolist()) - set(class_names(model))):
         warn(f"The model lacks {some(lost)}: no image of theirs could be read.")
     if output is not None:
         eigenlens.save(model, output)
         note(f"Saved {output}")
-    conflicts = audit.conflicting_copies(model, train.paths, had_groups=train.groups is not None)
-    _note_copies(model, conflicts)
-    result = {
-        "model": output,
-        **model_facts(model),
-        "n_duplicates": audit.count_repeats(model),
-        "duplicates_across_classes": [conflict._asdict() for conflict in conflicts],
-    }
-    summary, test = model_summary(model), None
+    _note_copies(audit)
     if data.test is not None:
-        test = evaluate_model(model, data.test.paths, data.test.labels)
-        warn_of_caveats(test)
-        summary.append(("Test", headline(test)))
-        result |= _test_facts(test)
-    unreadable = [*skipped, *(test.skipped if test else ())]
-    result |= {"n_unreadable": len(unreadable), "unreadable": [s._asdict() for s in unreadable]}
+        test = evaluate(model, data.test.paths, data.test.labels, data.test.groups)
+        warn_of_skipped(test.skipped, "test image")
+    warn_of_cautions((test or audit).cautions)
     if report is not None:
-        from eigenlens.report.page import Training, write_report
-
-        suspects = audit.suspect_labels(model, train.paths)
-        held_out = audit.held_out_evaluation(model, train.paths)
-        training = Training(held_out, suspects, conflicts, skipped)
-        write_report(report, model, title=output or "demo", test=test, training=training)
+        audit.write_report(report, test=test, title=output or "demo")
         note(f"Wrote {report}")
-        result["suspects"] = [suspect._asdict() for suspect in suspects]
+    description = describe(model)
     if as_json:
-        say_json(result)
+        facts = description.facts() | audit.as_json() | (test.as_json() if test else {})
+        skipped = [*audit.skipped, *(test.skipped if test else ())]
+        say_json({"model": output, **facts, **unreadable_facts(skipped)})
     else:
-        say_table(summary, "<<")
+        say_table([*description.summary, *([("Test", test.headline())] if test else [])], "<<")
     if any(found and found.balanced_accuracy < _POOR for found in (model.validation_, test)):
         note(_ADVICE)
-
-
-def _test_facts(test: Evaluation) -> dict[str, Any]:
-    return test.as_json() | {
-        "n_in_training": len(test.in_training),
-        "in_training": test.paths[test.in_training].tolist(),
-        "accuracy_on_new": test.accuracy_on_new,
-    }
 
 
 def _note_classes(train: Dataset) -> None:
@@ -118,10 +108,10 @@ def _note_classes(train: Dataset) -> None:
         note(f"A class of one image is learned poorly and cannot be validated: {some(lone)}.")
 
 
-def _note_copies(model: Any, conflicts: list[audit.Conflict]) -> None:
-    if n_repeats := audit.count_repeats(model):
-        note(f"Exact copies, which the estimate counts once: {count(n_repeats, 'image')}.")
-    if identical := [conflict for conflict in conflicts if conflict.identical]:
+def _note_copies(audit: Any) -> None:
+    if audit.n_duplicates:
+        note(f"Exact copies, which the estimate counts once: {count(audit.n_duplicates, 'image')}.")
+    if identical := [conflict for conflict in audit.conflicts if conflict.identical]:
         note(
             f"In more than one class: {count(len(identical), 'picture')}, such as "
             f"{some(identical[0].paths, 3)}. --report shows them."

@@ -5,25 +5,47 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eigenlens._core.text import class_names
-from eigenlens.evaluation.scores import Evaluation
+from eigenlens.evaluation.scores import Scores
 
 
 class Suspect(NamedTuple):
-    """A training image that the other images would label otherwise."""
+    """A training image that the other images would label otherwise.
+
+    Attributes
+    ----------
+    path : str
+        As it was given; for an array, its place in the input, such as "image 3".
+    label, suggested : str
+    label_probability, suggested_probability : float
+        From a model that saw neither this image nor its group.
+    position : int
+        Its place in the input.
+    """
 
     path: str
     label: str
     suggested: str
     label_probability: float
     suggested_probability: float
+    position: int
 
 
 class Conflict(NamedTuple):
-    """Copies of one picture that lie in different classes."""
+    """Copies of one picture that lie in different classes.
+
+    Attributes
+    ----------
+    paths, labels : list of str
+    identical : bool
+        Or else they were saved again, resized or turned.
+    positions : list of int
+        Their places in the input.
+    """
 
     paths: list[str]
     labels: list[str]
-    identical: bool  # or else saved again, resized or turned
+    identical: bool
+    positions: list[int]
 
 
 def suspect_labels(model: Any, paths: np.ndarray) -> list[Suspect]:
@@ -39,6 +61,7 @@ def suspect_labels(model: Any, paths: np.ndarray) -> list[Suspect]:
             names[proba[row].argmax()],
             float(own[row]),
             float(best[row]),
+            int(notes.positions[row]),
         )
         for row in rows[np.argsort(own[rows] / best[rows], kind="stable")]
     ]
@@ -59,6 +82,7 @@ def conflicting_copies(model: Any, paths: np.ndarray, *, had_groups: bool) -> li
             paths[notes.positions[rows]].tolist(),
             [names[label] for label in notes.labels[rows]],
             len(set(notes.digests[rows])) == 1,
+            notes.positions[rows].tolist(),
         )
         for rows in copies.values()
     ]
@@ -71,7 +95,7 @@ def count_repeats(model: Any) -> int:
     return len(digests) - len(np.unique(digests))
 
 
-def held_out_evaluation(model: Any, paths: np.ndarray) -> Evaluation | None:
+def held_out_scores(model: Any) -> Scores | None:
     """The predictions behind the model's own estimate, if it has one."""
     notes = model.training_notes_
     judged = np.flatnonzero(~np.isnan(notes.held_out_proba[:, 0]))
@@ -79,11 +103,11 @@ def held_out_evaluation(model: Any, paths: np.ndarray) -> Evaluation | None:
         return None
     pictures = np.column_stack([notes.digests, notes.labels.astype(notes.digests.dtype)])[judged]
     rows = judged[np.sort(np.unique(pictures, axis=0, return_index=True)[1])]
-    return Evaluation(
+    return Scores(
         names=class_names(model),
-        n_known=len(model.classes_),
-        paths=paths[notes.positions[rows]],
+        positions=notes.positions[rows],
         truth=notes.labels[rows],
         predicted=notes.held_out_proba[rows].argmax(axis=1),
-        confidence=notes.held_out_proba[rows].max(axis=1),
+        proba=notes.held_out_proba[rows],
+        groups=None,
     )

@@ -1,48 +1,44 @@
-"""Score a model's predictions against known labels."""
+"""Score predictions against known labels."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigenlens._core.errors import InputError, UnreadableImageError
-from eigenlens._core.text import class_names
-from eigenlens.datasets.dataset import same_text
+from eigenlens._core.intervals import accuracy_interval
+from eigenlens._core.results import Skipped, Table  # noqa: F401
+from eigenlens._core.text import count, percent
+from eigenlens.evaluation.roc import auroc
 
 _CALIBRATION_BINS = 10
-
-
-class Skipped(NamedTuple):
-    """An image that could not be used."""
-
-    path: str
-    reason: str
-
-    @classmethod
-    def of(cls, path: str, error: InputError) -> "Skipped":
-        return cls(path, error.reason if isinstance(error, UnreadableImageError) else str(error))
-
-    @classmethod
-    def among(cls, paths: Any, kept: np.ndarray, errors: Iterable[InputError]) -> list["Skipped"]:
-        """Those of ``paths`` that are not at the positions ``kept``, named as they were given."""
-        others = np.delete(np.asarray(paths, dtype=object), kept)
-        return [cls.of(path, error) for path, error in zip(others, errors, strict=True)]
+_ROWS_SHOWN = 10
 
 
 class ClassScore(NamedTuple):
-    """Precision is None for a class never predicted, and recall for one with no images."""
+    """How well one class is recognised. A figure that is undefined is None."""
 
     label: str
     n_images: int
     precision: float | None
     recall: float | None
+    auroc: float | None
+
+
+class GroupScore(NamedTuple):
+    """How one group fared. ``label`` is None if its images have several."""
+
+    group: str
+    n_images: int
+    accuracy: float
+    label: str | None
+    predicted: str  # by the vote of its images
 
 
 class Confusion(NamedTuple):
+    """How often one class was taken for another."""
+
     label: str
     predicted: str
     n_images: int
@@ -70,19 +66,28 @@ def calibration(is_right: np.ndarray, confidence: np.ndarray) -> Calibration:
     )
 
 
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    """Arrays have one row for each image that was scored."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Scores:
+    """Predictions beside the true labels. Arrays have one row for each image that was scored.
 
-    names: list[str]  # the model's classes, then those it does not know
-    n_known: int
-    paths: np.ndarray
-    truth: np.ndarray  # positions in names
+    Attributes
+    ----------
+    names : list of str
+        The model's classes, then those that it does not know.
+    positions : ndarray of shape (n,)
+        The images' places in the input.
+    truth, predicted : ndarray of shape (n,)
+        Positions in ``names``.
+    proba : ndarray of shape (n, n_classes)
+    groups : ndarray of shape (n,), or None
+    """
+
+    names: list[str]
+    positions: np.ndarray
+    truth: np.ndarray
     predicted: np.ndarray
-    confidence: np.ndarray
-    n_unfamiliar: int = 0
-    in_training: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # rows
-    skipped: Sequence[Skipped] = ()
+    proba: np.ndarray
+    groups: np.ndarray | None
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -91,19 +96,20 @@ class Evaluation:
     def is_right(self) -> np.ndarray:
         return self.truth == self.predicted
 
+    @cached_property
+    def confidence(self) -> np.ndarray:
+        """The probability of each predicted class."""
+        return self.proba[np.arange(len(self)), self.predicted]
+
     @property
     def accuracy(self) -> float:
+        """The share of the images that are right."""
         return float(self.is_right.mean())
 
-    @property
-    def accuracy_on_new(self) -> float | None:
-        """The accuracy on the images that training did not have."""
-        is_right = np.delete(self.is_right, self.in_training)
-        return float(is_right.mean()) if len(is_right) else None
-
-    @property
-    def balanced_accuracy(self) -> float:
-        return float(np.mean([row.recall for row in self.classes if row.recall is not None]))
+    @cached_property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval of ``accuracy``, wider where the images of a group err together."""
+        return accuracy_interval(self.is_right, self.groups)
 
     @property
     def chance(self) -> float:
@@ -111,27 +117,47 @@ class Evaluation:
         return float(np.bincount(self.truth).max() / len(self))
 
     @property
+    def balanced_accuracy(self) -> float:
+        """The mean of the classes' recalls."""
+        return float(np.mean([row.recall for row in self.classes if row.recall is not None]))
+
+    @property
+    def balanced_chance(self) -> float:
+        """The balanced accuracy of always naming one class."""
+        return 1 / len(np.unique(self.truth))
+
+    @property
+    def auroc(self) -> float | None:
+        """The area under the ROC curve, as the mean of each class's against the rest."""
+        areas = [row.auroc for row in self.classes if row.auroc is not None]
+        return float(np.mean(areas)) if areas else None
+
+    @property
     def calibration_error(self) -> float:
+        """The expected calibration error, over ten bands of confidence."""
         return calibration(self.is_right, self.confidence).error
 
     @property
     def unknown_classes(self) -> list[str]:
-        return self.names[self.n_known :]
+        """The labels that the model lacks, whose images count as wrong."""
+        return self.names[self.proba.shape[1] :]
 
     @cached_property
     def classes(self) -> list[ClassScore]:
-        """The classes that are present or predicted."""
+        """The scores of each class that is present or predicted."""
         tallies = (self.truth, self.predicted, self.truth[self.is_right])
         counts = (np.bincount(rows, minlength=len(self.names)).tolist() for rows in tallies)
+        areas = [auroc(self.truth == label, own) for label, own in enumerate(self.proba.T)]
+        areas += [None] * len(self.unknown_classes)
         return [
-            ClassScore(name, n, right / named if named else None, right / n if n else None)
-            for name, n, named, right in zip(self.names, *counts, strict=True)
+            ClassScore(name, n, right / named if named else None, right / n if n else None, area)
+            for name, area, n, named, right in zip(self.names, areas, *counts, strict=True)
             if n or named
         ]
 
     @cached_property
     def confusions(self) -> list[Confusion]:
-        """Commonest first."""
+        """Which class was taken for which, commonest first."""
         wrong = ~self.is_right
         pairs = sorted(zip(self.truth[wrong].tolist(), self.predicted[wrong].tolist(), strict=True))
         return [
@@ -145,67 +171,107 @@ class Evaluation:
         rows = np.flatnonzero(~self.is_right)
         return rows[np.argsort(-self.confidence[rows], kind="stable")]
 
-    def as_json(self) -> dict[str, Any]:
-        return {
+    @cached_property
+    def per_group(self) -> list[GroupScore]:
+        """The scores of each group, weakest first; empty without groups."""
+        if self.groups is None:
+            return []
+        names, groups, sizes = np.unique(self.groups, return_inverse=True, return_counts=True)
+        members = np.split(np.argsort(groups, kind="stable"), sizes.cumsum()[:-1])
+        found = map(self._group_score, names.tolist(), members)
+        return sorted(found, key=lambda row: (row.accuracy, -row.n_images))
+
+    @property
+    def group_accuracy(self) -> float | None:
+        """Of the groups that have one label, the share whose images vote for that label."""
+        are_right = self._are_groups_right()
+        return float(np.mean(are_right)) if are_right else None
+
+    def headline(self) -> str:
+        """The main figures in one line."""
+        return accuracy_words(self, self.balanced_chance, count(len(self), "image"))
+
+    def tables(self) -> list[Table]:
+        """The totals, each class's scores, the commonest confusions and the weakest groups."""
+        totals = [
+            ("Images", f"{len(self):,}"),
+            ("Accuracy", percent(self.accuracy)),
+            ("  95% interval", interval_words(self.interval)),
+            ("  chance", percent(self.chance)),
+            ("Balanced accuracy", percent(self.balanced_accuracy)),
+            ("  chance", percent(self.balanced_chance)),
+        ]
+        if self.auroc is not None:
+            totals.append(("AUROC", percent(self.auroc)))
+        if are_right := self._are_groups_right():
+            totals.append(("Groups right by vote", f"{sum(are_right):,} of {len(are_right):,}"))
+        classes = [
+            (row.label, f"{row.n_images:,}", percent(row.precision), percent(row.recall))
+            for row in self.classes
+        ]
+        tables = [
+            Table(totals, "<>"),
+            Table(classes, "<>>>", ("Class", "Images", "Precision", "Recall")),
+        ]
+        if confusions := self.confusions[:_ROWS_SHOWN]:
+            header = "Class", "Taken for", "Images"
+            tables.append(Table(confusions, "<<>", header, "Commonest confusions"))
+        if self.per_group:
+            tables.append(self.group_table(_ROWS_SHOWN))
+        return tables
+
+    def group_table(self, n_rows: int) -> Table:
+        """:meta private:"""
+        rows = [
+            (row.group, row.n_images, percent(row.accuracy), row.label or "(mixed)", row.predicted)
+            for row in self.per_group[:n_rows]
+        ]
+        title = f"The weakest {len(rows)} of {count(len(self.per_group), 'group')}"
+        return Table(rows, "<>><<", ("Group", "Images", "Accuracy", "Class", "Vote"), title)
+
+    def facts(self) -> dict[str, Any]:
+        """:meta private:"""
+        facts = {
             "accuracy": self.accuracy,
-            "balanced_accuracy": self.balanced_accuracy,
+            "accuracy_interval": list(self.interval),
             "chance": self.chance,
+            "balanced_accuracy": self.balanced_accuracy,
+            "balanced_chance": self.balanced_chance,
+            "auroc": self.auroc,
             "calibration_error": self.calibration_error,
             "n_images": len(self),
-            "n_unfamiliar": self.n_unfamiliar,
-            "n_unreadable": len(self.skipped),
-            "unreadable": [image._asdict() for image in self.skipped],
             "unknown_classes": self.unknown_classes,
             "per_class": [row._asdict() for row in self.classes],
             "confusions": [row._asdict() for row in self.confusions],
         }
+        if self.per_group:
+            facts["group_accuracy"] = self.group_accuracy
+            facts["per_group"] = [row._asdict() for row in self.per_group]
+        return facts
+
+    def _group_score(self, group: Any, rows: np.ndarray) -> GroupScore:
+        votes = np.bincount(self.predicted[rows], minlength=self.proba.shape[1])
+        winner = np.argmax(votes + self.proba[rows].mean(axis=0) / 2)  # probabilities break ties
+        first, *others = np.unique(self.truth[rows])
+        label = None if others else self.names[first]
+        accuracy = float(self.is_right[rows].mean())
+        return GroupScore(str(group), len(rows), accuracy, label, self.names[winner])
+
+    def _are_groups_right(self) -> list[bool]:
+        return [row.label == row.predicted for row in self.per_group if row.label is not None]
 
 
-def evaluate_model(model: Any, paths: np.ndarray, labels: np.ndarray) -> Evaluation:
-    """Score the images that the model can use. A class that it does not know counts as wrong."""
-    errors: dict[int, InputError] = {}
-    columns, n_rows = [], 0
-    for part in model.assess(paths):
-        errors |= {n_rows + row: error for row, error in part.errors.items()}
-        n_rows += len(part.names)
-        columns.append(
-            (part.proba.argmax(axis=1), part.proba.max(axis=1), part.unfamiliar, part.in_training)
-        )
-    if len(errors) == n_rows:
-        raise InputError(f"No image could be scored. {errors[0]}")
-    kept = np.delete(np.arange(n_rows), list(errors))
-    predicted, confidence, unfamiliar, in_training = (
-        np.concatenate(column)[kept] for column in zip(*columns, strict=True)
-    )
-    names, truth = _match_labels(model, labels[kept])
-    return Evaluation(
-        names=names,
-        n_known=len(model.classes_),
-        paths=paths[kept],
-        truth=truth,
-        predicted=predicted,
-        confidence=confidence,
-        n_unfamiliar=int(unfamiliar.sum()),
-        in_training=np.flatnonzero(in_training),
-        skipped=Skipped.among(paths, kept, errors.values()),
+def accuracy_words(found: Any, balanced_chance: float, images: str) -> str:
+    """Test scores or a model's estimate in one line, each accuracy beside its own chance level."""
+    interval = getattr(found, "interval", None)
+    within = f" ({interval_words(interval)})" if interval else ""
+    return (
+        f"accuracy {percent(found.accuracy)}{within}, chance {percent(found.chance)}; "
+        f"balanced {percent(found.balanced_accuracy)}, chance {percent(balanced_chance)}; "
+        f"on {images}"
     )
 
 
-def _match_labels(model: Any, labels: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """The model's classes followed by the unknown labels, and each label's position among them."""
-    names = class_names(model)
-    by_text = {same_text(name): position for position, name in enumerate(names)}
-    # To a model of numbers the folders 7, 07 and 7.0 are one class; to a model of text, three.
-    by_value = {label: position for position, label in enumerate(model.classes_.tolist())}
-    distinct, inverse = np.unique(labels, return_inverse=True)
-    positions = []
-    for label in distinct.tolist():
-        position = by_text.get(label)
-        if position is None:
-            with suppress(ValueError):
-                position = by_value.get(float(label))
-        if position is None:
-            position = len(names)
-            names.append(label)
-        positions.append(position)
-    return names, np.array(positions)[inverse]
+def interval_words(interval: tuple[float, float]) -> str:
+    """Such as "91.2 to 95.0%"."""
+    return f"{percent(interval[0]).removesuffix('%')} to {percent(interval[1])}"

@@ -1,1 +1,1 @@
-"""What the commands compute and draw: scores, suspect labels, maps, figures and the report."""
+"""Figures and the HTML report."""

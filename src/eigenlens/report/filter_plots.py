@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from eigenlens._core.errors import InputError
+from eigenlens.evaluation.description import filter_banks, network_name
 from eigenlens.report.axes import axes_or_new
-from eigenlens.report.description import filter_banks, network_name
 
 _GAP = 0.12  # between filters, as a share of a cell
 

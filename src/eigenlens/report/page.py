@@ -1,78 +1,32 @@
-"""The report: one HTML page that needs no other file, no network and no script."""
+"""A report: one HTML page that needs no other file, no network and no script."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from pathlib import PurePath
+from typing import Any
 
 import jinja2
 
 from eigenlens import __version__
+from eigenlens._core.results import Skipped
 from eigenlens._core.text import count, percent, printable
-from eigenlens.evaluation.audit import Conflict, Suspect
-from eigenlens.evaluation.scores import Evaluation, Skipped
-from eigenlens.report import rendering
-from eigenlens.report.description import filter_banks, model_summary
-from eigenlens.report.thumbnails import thumbnails
-from eigenlens.storage.atomic import atomic_write
-
-_MOST_MISTAKES = 48
-_MOST_SUSPECTS = 240
-_MOST_CONFLICTS = 40
-_MOST_COPIES = 6
+from eigenlens.evaluation.scores import interval_words
+from eigenlens.storage.atomic import StrPath, atomic_write
 
 
-class Training(NamedTuple):
-    """What only a model fresh from training can tell."""
-
-    held_out: Evaluation | None
-    suspects: Sequence[Suspect]
-    conflicts: Sequence[Conflict]
-    skipped: Sequence[Skipped]
-
-
-def write_report(
-    path: str,
-    model: Any,
+def write_page(
+    path: StrPath,
+    template: str,
     *,
     title: str,
-    test: Evaluation | None,
-    training: Training | None = None,
+    summary: Iterable[tuple[str, str]],
+    results: Sequence[Any],
+    **values: Any,
 ) -> None:
-    """Show the scores on ``test``, or else those on the held-out training images."""
-    scores = training.held_out if test is None and training else test
-    mistakes = [] if test is None else test.mistakes[:_MOST_MISTAKES].tolist()
-    suspects = training.suspects[:_MOST_SUSPECTS] if training else []
-    conflicts = training.conflicts[:_MOST_CONFLICTS] if training else []
-    pictured = [
-        *(() if test is None else test.paths[mistakes]),
-        *(suspect.path for suspect in suspects),
-        *(path for conflict in conflicts for path in conflict.paths[:_MOST_COPIES]),
-    ]
-    figures = {
-        "confusion": rendering.confusion_figures(scores) if scores else [],
-        "calibration": [rendering.calibration_figure(scores)] if scores else [],
-        "filters": [rendering.filters_figure(model)] if filter_banks(model) else [],
-    }
-    page = _template().render(
-        title=Path(title).name,
-        version=__version__,
-        summary=model_summary(model),
-        scores=scores,
-        test=test,
-        training=training,
-        mistakes=mistakes,
-        suspects=suspects,
-        conflicts=conflicts,
-        most_copies=_MOST_COPIES,
-        skipped=[*(training.skipped if training else ()), *(test.skipped if test else ())],
-        thumbnails=thumbnails(model, pictured),
-        figures={name: list(map(rendering.figure_url, own)) for name, own in figures.items()},
-    )
-    with atomic_write(path, "w") as file:
-        file.write(page)
+    """Fill a template that extends base.html in the blocks ``totals`` and ``sections``.
 
-
-def _template() -> jinja2.Template:
+    The base shows ``summary``, and the cautions and the unusable images of ``results``, each of
+    which has its `NamedImages` as ``images``.
+    """
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("eigenlens.report", "."),
         autoescape=True,
@@ -81,7 +35,18 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        percent=percent, counted=count, file_name=lambda path: Path(path).name
+    environment.filters.update(percent=percent, counted=count, interval=interval_words)
+    page = environment.get_template(template).render(
+        title=PurePath(title).name,
+        version=__version__,
+        summary=summary,
+        cautions=dict.fromkeys(caution for result in results for caution in result.cautions),
+        skipped=[
+            Skipped(result.images.short_name(image.path), image.reason)
+            for result in results
+            for image in result.skipped
+        ],
+        **values,
     )
-    return environment.get_template("page.html")
+    with atomic_write(path, "w") as file:
+        file.write(page)

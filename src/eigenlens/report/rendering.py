@@ -10,16 +10,22 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from eigenlens._core.errors import InputError
-from eigenlens.evaluation.scores import Evaluation
+from eigenlens.evaluation.scores import Scores
 from eigenlens.models.scene import SceneMap
 from eigenlens.report.filter_plots import drawable_banks, filter_rows, plot_filters
 from eigenlens.report.map_plots import draw_map
-from eigenlens.report.score_plots import MOST_NAMED_CLASSES, plot_calibration, plot_confusion
+from eigenlens.report.score_plots import (
+    MOST_NAMED_CLASSES,
+    plot_calibration,
+    plot_confusion,
+    plot_roc,
+)
 from eigenlens.report.thumbnails import data_url
 from eigenlens.storage.atomic import atomic_write
 
 _FORMATS = ("png", "jpg", "jpeg", "svg", "pdf")
 _FILTER_INCHES = 0.42
+_MOST_CURVES = 10
 
 
 def filters_figure(model: Any) -> Figure:
@@ -46,7 +52,7 @@ def map_figure(scene: SceneMap) -> Figure:
     return figure
 
 
-def confusion_figures(result: Evaluation) -> list[Figure]:
+def confusion_figures(result: Scores) -> list[Figure]:
     """One matrix; or, of many classes, the most confused by name and then all of them."""
     names, n_classes = np.array(result.names), len(result.classes)
     figures = []
@@ -60,7 +66,25 @@ def confusion_figures(result: Evaluation) -> list[Figure]:
     return figures
 
 
-def calibration_figure(result: Evaluation) -> Figure:
+def roc_figures(result: Scores) -> list[Figure]:
+    """At most one: the curve of the rarer of two classes, or those of the weakest of more."""
+    judged = [row for row in result.classes if row.auroc is not None]
+    if not judged:
+        return []
+    if len(result.names) == 2:
+        judged = [min(judged[::-1], key=lambda row: row.n_images)]
+    figure = Figure((3.6, 3.3))
+    ax = figure.add_axes((0, 0, 1, 1))
+    names = np.array(result.names)
+    for row in sorted(judged, key=lambda row: row.auroc or 0)[:_MOST_CURVES]:
+        label = result.names.index(row.label)
+        plot_roc(names[result.truth], result.proba[:, label], positive=row.label, ax=ax)
+        false_alarms = np.mean(result.predicted[result.truth != label] == label)
+        ax.plot(false_alarms, row.recall or 0, "o", color=ax.lines[-1].get_color(), clip_on=False)
+    return [figure]
+
+
+def calibration_figure(result: Scores) -> Figure:
     figure = Figure((3.6, 3.3))
     ax = figure.add_axes((0, 0, 1, 1))
     plot_calibration(result.truth, result.predicted, result.confidence, ax=ax)

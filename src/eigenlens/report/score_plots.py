@@ -8,6 +8,8 @@ from matplotlib.colors import PowerNorm
 
 from eigenlens._core.checks import check_integer
 from eigenlens._core.errors import InputError
+from eigenlens._core.text import percent
+from eigenlens.evaluation.roc import auroc, roc_curve
 from eigenlens.evaluation.scores import calibration
 from eigenlens.report.axes import axes_or_new, short_label
 
@@ -103,6 +105,39 @@ def plot_calibration(y_true: Any, y_pred: Any, confidence: Any, *, ax: Axes | No
     ax.set(xlim=(0, 1.05), ylim=(-0.08, 1.05), xlabel="Confidence", ylabel="Share right")
     ax.set_title(f"Expected calibration error {bands.error:.3f}")
     ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def plot_roc(y_true: Any, scores: Any, *, positive: Any = True, ax: Axes | None = None) -> Axes:
+    """Draw the share of one class that is caught against the false alarms, at every threshold.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+    scores : array-like of shape (n,)
+        Higher for the class to catch, such as its column of ``model.predict_proba(X)``.
+    positive : label, default=True
+        The class to catch. Draw on the same axes again to add another.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+    """
+    y_true, scores = _columns(y_true=y_true, scores=scores)
+    is_positive, scores = y_true == positive, scores.astype(float)
+    if (area := auroc(is_positive, scores)) is None:
+        raise InputError(f"y_true must hold both positive={positive!r} and other labels.")
+    ax = axes_or_new(ax)
+    if not ax.lines:
+        ax.plot([0, 1], [0, 1], color="0.7", linestyle="--", linewidth=1)
+    name = "" if positive is True else f" {short_label(positive)}:"
+    label = f"{name} AUROC {percent(area)}"  # the space keeps a name such as "_a" in the legend
+    ax.plot(*roc_curve(is_positive, scores), label=label, clip_on=False)
+    ax.set(xlim=(-0.02, 1), ylim=(0, 1.02), xlabel="False alarms", ylabel="Caught")
+    ax.spines[["top", "right"]].set_visible(False)
+    for entry in ax.legend(loc="lower right", frameon=False, fontsize=8).get_texts():
+        entry.set_parse_math(False)
     return ax
 
 

@@ -1,47 +1,51 @@
-"""Small pictures for people to look at, from images of any depth and any number of bands."""
+"""Pictures that lie within a page."""
 
 import base64
 import io
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from eigenlens._core.errors import InputError
-from eigenlens._core.parallel import map_chunks
-from eigenlens.images.resize import resize
+from eigenlens._core.parallel import map_chunks, spans
+from eigenlens.evaluation.named import NamedImages
+from eigenlens.images.preview import preview
 from eigenlens.images.source import as_source
 
 THUMBNAIL_SIDE = 160
 
 
-def preview(image: np.ndarray, longest_side: int) -> np.ndarray:
-    """An (H, W, C) image as RGB bytes. Deep data is stretched, and the first bands are shown."""
-    image = image[..., :3] if image.shape[2] >= 3 else image[..., :1]
-    if (factor := longest_side / max(image.shape[:2])) < 1:
-        height, width = (max(1, round(side * factor)) for side in image.shape[:2])
-        image = resize(image, (height, width))
-    if image.dtype != np.uint8:
-        low, high = np.percentile(image, [0.5, 99.5])
-        image = ((image - low) * (255 / (high - low or 1))).clip(0, 255).astype(np.uint8)
-    return np.ascontiguousarray(np.broadcast_to(image, (*image.shape[:2], 3)))
+class Thumbnail(NamedTuple):
+    name: str  # never an absolute path
+    url: str  # empty for a file that has gone since it was scored
 
 
-def thumbnails(model: Any, paths: Sequence[str]) -> dict[str, str]:
-    """A data URL for each file; an empty one for a file that has gone since it was scored."""
+def thumbnails(model: Any, images: NamedImages, positions: Iterable[int]) -> dict[int, Thumbnail]:
+    """The images at some positions, in the bands that the model sees."""
+    source = as_source(images.source, min_side=THUMBNAIL_SIDE, bands=model.bands)
+    distinct = list(dict.fromkeys(map(int, positions)))
 
-    def encode(path: str) -> str:
+    def draw(position: int) -> Thumbnail:
+        name = images.short_name(images.names[position])
         try:
-            image = as_source([path], min_side=THUMBNAIL_SIDE, bands=model.bands).read(0)
+            return Thumbnail(name, picture_url(preview(source.read(position), THUMBNAIL_SIDE)))
         except InputError:
-            return ""
-        file = io.BytesIO()
-        Image.fromarray(preview(image, THUMBNAIL_SIDE)).save(file, "JPEG", quality=85)
-        return data_url("image/jpeg", file.getvalue())
+            return Thumbnail(name, "")
 
-    distinct = list(dict.fromkeys(paths))
-    return dict(zip(distinct, map_chunks(encode, distinct, n_jobs=model.n_jobs), strict=True))
+    def draw_span(span: range) -> list[Thumbnail]:
+        return [draw(distinct[i]) for i in span]
+
+    drawn = map_chunks(draw_span, spans(len(distinct), 8), n_jobs=model.n_jobs)
+    return dict(zip(distinct, (one for chunk in drawn for one in chunk), strict=True))
+
+
+def picture_url(pixels: np.ndarray) -> str:
+    """RGB bytes as a JPEG in a data URL."""
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=85)
+    return data_url("image/jpeg", file.getvalue())
 
 
 def data_url(media_type: str, content: bytes) -> str:

@@ -8,21 +8,25 @@ from sklearn import metrics
 
 from eigenlens import ImageClassifier
 from eigenlens._core.text import percent, printable
-from eigenlens.evaluation import audit
-from eigenlens.evaluation.scores import Evaluation, calibration
+from eigenlens.evaluation.scores import Scores, calibration
+from eigenlens.workflows.audit import audit_training
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_scores_agree_with_scikit_learn(seed):
     rng = np.random.default_rng(seed)
     truth, predicted = rng.integers(0, 5, 80), rng.integers(1, 6, 80)
-    result = Evaluation(list("abcdef"), 6, np.arange(80), truth, predicted, rng.random(80))
+    result = Scores(
+        list("abcdef"), np.arange(80), truth, predicted, rng.random((80, 6)).round(1), None
+    )
     precision, recall, _, support = metrics.precision_recall_fscore_support(
         truth, predicted, zero_division=np.nan
     )
-    ours = np.array([row[1:] for row in result.classes], float)
+    ours = np.array([row[1:4] for row in result.classes], float)
     np.testing.assert_allclose(ours, np.column_stack([support, precision, recall]))
     assert result.balanced_accuracy == pytest.approx(np.nanmean(recall))
+    areas = [metrics.roc_auc_score(truth == k, result.proba[:, k]) for k in range(5)]
+    assert result.auroc == pytest.approx(np.mean(areas))
     matrix = metrics.confusion_matrix(truth, predicted)
     assert result.confusions[0].n_images == matrix[~np.eye(6, dtype=bool)].max()
     assert len(result.mistakes) == 80 - matrix.trace()
@@ -39,11 +43,11 @@ def test_flipped_labels_head_the_suspects():
     flipped = np.random.default_rng(0).choice(120, 6, replace=False)
     labels[flipped] = [KINDS[KINDS.index(label) - 1] for label in labels[flipped]]
     model = ImageClassifier(recipe="texture", image_size=24).fit(images, labels)
-    top = audit.suspect_labels(model, np.arange(120))[:6]
-    assert {suspect.path for suspect in top} == set(flipped)
-    assert all(suspect.suggested == KINDS[suspect.path // 40] for suspect in top)
-    held_out = audit.held_out_evaluation(model, np.arange(120))
-    assert held_out.accuracy == model.validation_.accuracy
+    audit = audit_training(model, images)
+    top = audit.suspects[:6]
+    assert {suspect.position for suspect in top} == set(flipped)
+    assert all(suspect.suggested == KINDS[suspect.position // 40] for suspect in top)
+    assert audit.held_out.accuracy == model.validation_.accuracy
 
 
 def test_copies_conflict_only_across_classes_and_groups_are_no_copies():
@@ -53,11 +57,14 @@ def test_copies_conflict_only_across_classes_and_groups_are_no_copies():
     Image.fromarray(images[3]).save(file, "JPEG", quality=98)
     images[23] = np.asarray(Image.open(file))
     model, rows = ImageClassifier(recipe="texture", image_size=24), np.arange(30)
-    found = audit.conflicting_copies(model.fit(images, labels), rows, had_groups=False)
-    assert [(c.paths, c.identical) for c in found] == [([2, 12], True), ([3, 23], False)]
-    assert audit.count_repeats(model) == 2
-    found = audit.conflicting_copies(model.fit(images, labels, rows % 5), rows, had_groups=True)
-    assert [conflict.paths for conflict in found] == [[2, 12]]
+    audit = audit_training(model.fit(images, labels), images)
+    assert [(c.positions, c.identical) for c in audit.conflicts] == [
+        ([2, 12], True),
+        ([3, 23], False),
+    ]
+    assert audit.n_duplicates == 2
+    found = audit_training(model.fit(images, labels, rows % 5), images, rows % 5).conflicts
+    assert [conflict.positions for conflict in found] == [[2, 12]]
 
 
 def test_text_is_shown_as_text():

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from eigenlens._core.text import class_names, count, percent
+from eigenlens._core.text import class_names, count
+from eigenlens.evaluation.scores import accuracy_words
 
 HEAD_NAMES = {
     "kernel_ridge": "ridge",
@@ -42,6 +43,7 @@ def model_facts(model: Any) -> dict[str, Any]:
         "validation_accuracy": validation and validation.accuracy,
         "validation_balanced_accuracy": validation and validation.balanced_accuracy,
         "validation_chance": validation and validation.chance,
+        "validation_balanced_chance": validation and 1 / validation.n_classes,
         "n_validation_images": validation.n_images if validation else 0,
     }
 
@@ -107,10 +109,7 @@ def _validation_words(model: Any) -> str:
     if (found := model.validation_) is None:
         reason = "no image could be held out" if model.validate else "it was turned off"
         return f"none: {reason}"
-    words = (
-        f"accuracy {percent(found.accuracy)}, balanced {percent(found.balanced_accuracy)}, "
-        f"chance {percent(found.chance)}, on {count(found.n_images, 'held-out image')}"
-    )
+    words = accuracy_words(found, 1 / found.n_classes, count(found.n_images, "held-out image"))
     if found.n_classes < len(model.classes_):
         words += f" from only {found.n_classes} of the {len(model.classes_)} classes"
     return words

@@ -1,0 +1,184 @@
+"""Score a model on labelled images."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eigenlens._core.cautions import Caution
+from eigenlens._core.errors import InputError
+from eigenlens._core.inputs import check_groups, check_labels
+from eigenlens._core.results import Result, Skipped, some, unreadable_facts
+from eigenlens._core.text import class_names, count
+from eigenlens.datasets.dataset import same_text
+from eigenlens.evaluation.named import NamedImages
+from eigenlens.evaluation.scores import Scores
+from eigenlens.evaluation.shift import ShiftTest
+from eigenlens.storage.atomic import StrPath
+from eigenlens.workflows.describe import check_classifier, training_cautions
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Scores, Result):
+    """A classifier's scores on labelled images, from `evaluate`.
+
+    Attributes
+    ----------
+    cautions : list of Caution
+        Whatever changes how the scores should be read, the model's own included.
+    skipped : list of Skipped
+        The images that could not be used.
+    in_training : list of str
+        The images that training also had. They are not scored, unless there are no others.
+    n_unfamiliar : int
+        How many of the scored images are unlike the training images.
+    """
+
+    model: Any
+    images: NamedImages
+    in_training: list[str]
+    n_unfamiliar: int
+    cautions: Sequence[Caution] = ()
+    skipped: Sequence[Skipped] = ()
+
+    @property
+    def paths(self) -> np.ndarray:
+        """The names of the images that were scored."""
+        return self.images.names[self.positions]
+
+    def facts(self) -> dict[str, Any]:
+        """:meta private:"""
+        has_new = len(self.in_training) + len(self.skipped) < len(self.images)
+        return {
+            **super().facts(),
+            "n_unfamiliar": self.n_unfamiliar,
+            **unreadable_facts(self.skipped),
+            "n_in_training": len(self.in_training),
+            "in_training": self.in_training,
+            "accuracy_on_new": self.accuracy if has_new else None,
+        }
+
+    def write_report(self, path: StrPath, *, title: str | None = None) -> None:
+        """Write one HTML page, with thumbnails of the mistakes, that needs no other file.
+
+        Parameters
+        ----------
+        path : path
+        title : str, optional
+            By default, the page's own file name.
+        """
+        from eigenlens.report.classifier import write_report  # Matplotlib is slow to import
+
+        write_report(path, self.model, title=title or Path(path).stem, test=self)
+
+
+def evaluate(model: Any, images: Any, labels: Any, groups: Any = None) -> Evaluation:
+    """Score a model on labelled images.
+
+    Images that cannot be used are left out, and so are those that training had. A class that the
+    model does not know counts as wrong.
+
+    Parameters
+    ----------
+    model : fitted ImageClassifier
+    images : array (n, H, W) or (n, H, W, C), or sequence of arrays, PIL images or paths
+    labels : array-like of shape (n,)
+    groups : array-like of shape (n,), optional
+        Related images, such as one patient's, share a value. Each group is then scored too, and
+        the interval allows for their erring together.
+
+    Returns
+    -------
+    result : Evaluation
+        With ``accuracy``, ``cautions`` and ``write_report``. It shows itself in a notebook.
+    """
+    check_classifier(model, "evaluate")
+    named = NamedImages(images)
+    classes, labels = check_labels(labels, len(named))
+    check_groups(groups, len(named))
+    errors, (predicted, proba, novelty, is_known) = _assess(model, named)
+    is_usable = np.ones(len(named), bool)
+    is_usable[list(errors)] = False
+    is_new = is_usable & ~is_known
+    rows = np.flatnonzero(is_new if is_new.any() else is_usable)
+    names, truth = _match_labels(model, classes, labels[rows])
+    shift = ShiftTest(model)
+    shift.add(novelty[is_new], predicted[is_new])
+    in_training = named.names[is_usable & is_known].tolist()
+    cautions = [
+        *training_cautions(model),
+        *_caution_of_known([*map(named.short_name, in_training)], is_new.any()),
+        *_caution_of_unknown(names, truth, proba.shape[1]),
+        *shift.cautions(),
+    ]
+    return Evaluation(
+        names=names,
+        positions=rows,
+        truth=truth,
+        predicted=predicted[rows],
+        proba=proba[rows],
+        groups=None if groups is None else np.asarray(groups).astype(str)[rows],
+        model=model,
+        images=named,
+        in_training=in_training,
+        n_unfamiliar=int((novelty[rows] > 1).sum()),
+        cautions=cautions,
+        skipped=[Skipped.of(named.names[row], error) for row, error in errors.items()],
+    )
+
+
+def _assess(model: Any, images: NamedImages) -> tuple[dict[int, InputError], list[np.ndarray]]:
+    errors: dict[int, InputError] = {}
+    columns, n_rows = [], 0
+    for part in model.assess(images.source):
+        errors |= {n_rows + row: error for row, error in part.errors.items()}
+        n_rows += len(part.names)
+        columns.append((part.proba.argmax(axis=1), part.proba, part.remoteness, part.in_training))
+    if len(errors) == n_rows:
+        raise InputError(f"No image could be scored. {errors[0]}")
+    return errors, [np.concatenate(column) for column in zip(*columns, strict=True)]
+
+
+def _match_labels(
+    model: Any, classes: np.ndarray, labels: np.ndarray
+) -> tuple[list[str], np.ndarray]:
+    """The model's classes followed by the unknown labels, and each label's position among them."""
+    names = class_names(model)
+    by_text = {same_text(name): position for position, name in enumerate(names)}
+    # To a model of numbers the folders 7, 07 and 7.0 are one class; to a model of text, three.
+    by_value = {label: position for position, label in enumerate(model.classes_.tolist())}
+    present, inverse = np.unique(labels, return_inverse=True)
+    positions = []
+    for label in classes[present].tolist():
+        position = by_text.get(same_text(str(label)))
+        if position is None:
+            with suppress(ValueError):
+                position = by_value.get(float(label))
+        if position is None:
+            position = len(names)
+            names.append(str(label))
+        positions.append(position)
+    return names, np.array(positions)[inverse]
+
+
+def _caution_of_known(names: list[str], has_others: bool) -> list[Caution]:
+    if not names:
+        return []
+    message = (
+        f"Also in training, and so not scored: {count(len(names), 'test image')} "
+        f"({some(names, 3)})."
+        if has_others
+        else "Every test image was also in training, so these scores say nothing of new images."
+    )
+    return [Caution("in_training", message)]
+
+
+def _caution_of_unknown(names: list[str], truth: np.ndarray, n_known: int) -> list[Caution]:
+    if len(names) == n_known:
+        return []
+    images = count(int((truth >= n_known).sum()), "image")
+    message = f"The model does not know {some(names[n_known:])}: {images} counted as wrong."
+    return [Caution("unknown_classes", message)]

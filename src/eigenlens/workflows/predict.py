@@ -1,0 +1,207 @@
+"""A model's verdicts, one row an image, and what they say of the batch as a whole."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice, tee
+from typing import Any, NamedTuple
+
+from eigenlens._core.cautions import Caution
+from eigenlens._core.results import Result, Skipped, Table
+from eigenlens._core.text import class_names, count, percent
+from eigenlens.evaluation.named import NamedImages
+from eigenlens.evaluation.shift import ShiftTest
+from eigenlens.workflows.describe import check_classifier, training_cautions
+
+_OVERSIZED = 9  # times the area of a typical training image
+_LISTED_AHEAD = 10_000
+_ROWS_SHOWN = 10
+
+
+class Prediction(NamedTuple):
+    """The verdict on one image. One that cannot be used has only a path and an error.
+
+    Attributes
+    ----------
+    path : str
+        As it was given; for an array, its place in the input, such as "image 3".
+    label : str
+    confidence : float
+        The label's calibrated probability.
+    unfamiliar : bool
+        Whether the image is unlike the training images.
+    error : str or None
+    probabilities : dict of str to float, or None
+        Each class's, if they were asked for.
+    novelty : float
+        How far the image is from the training images. Above 1 it is unfamiliar.
+    """
+
+    path: str
+    label: str | None = None
+    confidence: float | None = None
+    unfamiliar: bool | None = None
+    error: str | None = None
+    probabilities: dict[str, float] | None = None
+    novelty: float | None = None
+
+
+class Predictions(Result):
+    """The verdicts so far, from `predict`.
+
+    Attributes
+    ----------
+    rows : list of Prediction
+        Empty if they went to ``on_rows``. ``pandas.DataFrame(result.rows)`` makes a table of them.
+    counts : collections.Counter
+        The images that were given each label.
+    n_images, n_unreadable, n_unfamiliar : int
+    n_oversized : int
+        The images of at least 9 times the training images' area.
+    cautions : list of Caution
+        The model's own, and one of kind "shift" if the images as a whole have drifted.
+    """
+
+    row_type: Any = Prediction
+
+    def __init__(
+        self, model: Any, probabilities: bool, on_rows: Callable[[list[Any]], None] | None
+    ) -> None:
+        self.model = model
+        self.rows: list[Any] = []
+        self.counts: Counter[str] = Counter()
+        self.n_images = self.n_unreadable = self.n_unfamiliar = self.n_oversized = 0
+        self.probability_names = class_names(model) if probabilities else []
+        self._on_rows = on_rows or self.rows.extend
+        self._shift = ShiftTest(model)
+
+    @property
+    def cautions(self) -> list[Caution]:  # type: ignore[override]
+        return [*training_cautions(self.model), *self._shift.cautions()]
+
+    def add(self, images: Any) -> None:
+        """Judge further images, such as a camera's next frames, as part of the same batch.
+
+        Parameters
+        ----------
+        images : as for `predict`
+        """
+        images, paths = self._with_paths(images)
+        for part in self.model.assess(images):
+            given = list(islice(paths, len(part.names)))
+            rows = self._rows_of(part, given)
+            for row, error in part.errors.items():
+                rows[row] = self.row_type(given[row], error=Skipped.of(given[row], error).reason)
+            self.n_images += len(rows)
+            self.n_unreadable += len(part.errors)
+            self.counts.update(row.label for row in rows if row.error is None)
+            self._on_rows(rows)
+
+    def tables(self) -> list[Table]:
+        """:meta private:"""
+        counts = [(label, f"{n:,}") for label, n in self.counts.most_common()]
+        apart = {"(unfamiliar)": self.n_unfamiliar, "(could not be used)": self.n_unreadable}
+        counts += [(name, f"{n:,}") for name, n in apart.items() if n]
+        tables = [Table(counts, "<>", ("Label", "Images"))]
+        if self.rows:
+            header, alignments = ("Image", "Label", "Confidence", "Novelty"), "<<>>"
+            rows = [
+                (row.path, row.error, "", "")
+                if row.error
+                else (row.path, row.label, percent(row.confidence), f"{row.novelty:.2f}")
+                for row in self.rows[:_ROWS_SHOWN]
+            ]
+            title = f"The first {len(rows)} of {count(len(self.rows), 'row')}"
+            tables.append(Table(rows, alignments, header, title))
+        return tables
+
+    def facts(self) -> dict[str, Any]:
+        """:meta private:"""
+        totals = ("n_images", "n_unreadable", "n_unfamiliar", "n_oversized")
+        rows = {"predictions": list(map(self.entry, self.rows))} if self.rows else {}
+        return rows | {name: getattr(self, name) for name in totals}
+
+    def entry(self, row: Any) -> dict[str, Any]:
+        """A row as the JSON has it.
+
+        :meta private:
+        """
+        entry = row._asdict()
+        if not self.probability_names:
+            entry.pop("probabilities", None)
+        return entry
+
+    def _rows_of(self, part: Any, paths: list[str]) -> list[Any]:
+        """A row for each image of an assessment. Those of unusable images are replaced later."""
+        names, wanted = class_names(self.model), self.probability_names
+        predicted = part.proba.argmax(axis=1)
+        usable = [row for row in range(len(paths)) if row not in part.errors]
+        self._shift.add(part.remoteness[usable], predicted[usable])
+        self.n_unfamiliar += int(part.unfamiliar[usable].sum())
+        largest = _OVERSIZED * math.prod(self.model.typical_shape_)
+        self.n_oversized += int((part.shapes[usable].prod(axis=1) >= largest).sum())
+        columns = predicted.tolist(), part.unfamiliar.tolist(), part.remoteness.tolist()
+        return [
+            Prediction(
+                path,
+                names[label],
+                float(proba[label]),
+                is_unfamiliar,
+                probabilities=dict(zip(wanted, proba.tolist(), strict=True)) if wanted else None,
+                novelty=novelty,
+            )
+            for path, proba, label, is_unfamiliar, novelty in zip(
+                paths, part.proba, *columns, strict=True
+            )
+        ]
+
+    def _with_paths(self, images: Any) -> tuple[Any, Iterator[str]]:
+        """The images as ``assess`` takes them, and their names."""
+        if isinstance(images, Iterator):
+            first = list(islice(images, _LISTED_AHEAD))
+            if len(first) == _LISTED_AHEAD:
+                images, given = tee(chain(first, images))
+                return images, _names(given)
+            images = first  # a known number is shared out evenly, and its progress bar has an end
+        named = NamedImages(images)
+        return named.source, iter(named.names.tolist())
+
+
+def predict(
+    model: Any,
+    images: Any = None,
+    *,
+    probabilities: bool = False,
+    on_rows: Callable[[list[Any]], None] | None = None,
+) -> Predictions:
+    """Label images, flag the unfamiliar ones, and tell whether the batch has drifted.
+
+    An image that cannot be used gets an error in its row.
+
+    Parameters
+    ----------
+    model : fitted ImageClassifier
+    images : array (n, H, W) or (n, H, W, C), or iterable of arrays, PIL images or paths, optional
+        More can follow, through the result's ``add``.
+    probabilities : bool, default=False
+        Give each class's probability too.
+    on_rows : callable, optional
+        Gets each list of rows as soon as it is ready. The rows are then not kept, so an iterator
+        of any length takes constant memory.
+
+    Returns
+    -------
+    result : Predictions
+        With ``rows`` and ``cautions``. It shows itself in a notebook.
+    """
+    check_classifier(model, "predict")
+    result = Predictions(model, probabilities, on_rows)
+    if images is not None:
+        result.add(images)
+    return result
+
+
+def _names(images: Iterable[Any]) -> Iterator[str]:
+    for number, image in enumerate(images):
+        yield os.fsdecode(image) if isinstance(image, str | os.PathLike) else f"image {number}"
