@@ -22,6 +22,18 @@ def test_evaluate_prints_the_scores_of_the_test_split(cli, model_file, own_photo
     assert lines[-1] == ["noise", "dots", "1"]
 
 
+def test_evaluate_scores_groups(cli, model_file, own_photos):
+    (own_photos / "test/dots/dots_0.png").rename(own_photos / "test/noise/moved_0.png")
+    command = "evaluate", model_file, own_photos, "--group-by", "^[a-z]+"
+    result = cli(*command, "--json").json
+    assert [(row["group"], row["accuracy"]) for row in result["per_group"][:2]] == [
+        ("moved", 0),
+        ("noise", 1),
+    ]
+    assert result["group_accuracy"] == 3 / 4
+    assert "3 of 4" in cli(*command).out
+
+
 def test_some_of_the_classes_shift_nothing(cli, model_file, photos):
     for data in ([photos / "test/stripes"], [photos / "test", "--exclude", "dots"]):
         assert cli("evaluate", model_file, *data, "--json").json["accuracy"] == 1

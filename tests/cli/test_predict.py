@@ -1,4 +1,5 @@
 import errno
+import io
 import os
 import shutil
 import sys
@@ -119,3 +120,41 @@ def test_mistakes_are_refused(refusal, model_file, own_photos):
     assert "would overwrite" in refusal("predict", model_file, own_photos, "-o", image)
     assert "would overwrite" in refusal("predict", model_file, own_photos, "-o", model_file)
     assert "like an image" in refusal("predict", model_file, "photos/train", "-o", image)
+
+
+def test_stdin_may_have_windows_line_ends_blank_lines_or_nothing(
+    cli, refusal, model_file, own_photos, monkeypatch
+):
+    def feed(text):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+
+    paths = ["photos/test/dots/dots_0.png", "photos/test/noise/noise_0.png"]
+    feed(f"\ufeff{paths[0]}\r\n\r\na_mask.png\n{paths[1]}")
+    result = cli("predict", model_file, "-", "--json", "--exclude", "*_mask.png").json
+    assert result == cli("predict", model_file, *paths, "--json").json
+    feed("")
+    assert cli("predict", model_file, "-").out == "path,label,confidence,unfamiliar,error,novelty\n"
+    assert "not both" in refusal("predict", model_file, "-", paths[0])
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_an_early_error_prints_no_header(cli, model_file, photos, monkeypatch, flags):
+    def fail(model, X):
+        raise eigenlens.InputError("No.")
+        yield
+
+    monkeypatch.setattr(eigenlens.ImageClassifier, "assess", fail)
+    assert cli("predict", model_file, photos, *flags, status=1).out == ""
+
+
+def test_a_drifted_batch_is_told_even_when_quiet(cli, model_file, photos):
+    Path("dots").mkdir()
+    for number in range(20):
+        Image.new("RGB", (32, 32), (250, 10 * number, 0)).save(f"dots/{number}.png")
+    for command in ("predict", "evaluate"):
+        outcome = cli(command, model_file, "dots", "--json", "-q")
+        assert [caution["kind"] for caution in outcome.json["cautions"]] == ["shift"]
+        assert outcome.err.count("have drifted") == 1
+        outcome = cli(command, model_file, photos / "test", "--json", "-q")
+        assert (outcome.json["cautions"], outcome.err) == ([], "")
+    assert all(float(row["novelty"]) > 1 for row in cli("predict", model_file, "dots").rows)

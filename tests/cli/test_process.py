@@ -5,6 +5,7 @@ import re
 import socket
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -130,3 +131,18 @@ def test_a_missing_scheduler_or_extra_is_named(refusal, model_file, photos, monk
         assert f"Cannot reach a Dask scheduler at {address!r}" in refusal(*command)
         monkeypatch.setitem(sys.modules, "distributed", None)
         assert "eigenlens[dask]" in refusal(*command)
+
+
+def test_each_path_on_stdin_is_answered_before_the_next_comes(model_file, photos):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with process("predict", model_file, "-", **pipes, text=True) as child:
+        watchdog = threading.Timer(120, child.kill)  # a row that is held back would hang the test
+        watchdog.start()
+        lines = [child.stdout.readline()]
+        for name in ("dots/dots_0.png", "absent.png", "noise/noise_0.png"):
+            print(photos / "test" / name, file=child.stdin, flush=True)
+            lines.append(child.stdout.readline())
+        watchdog.cancel()
+        assert child.communicate()[0] == ""
+    assert [line.split(",")[1] for line in lines] == ["label", "dots", "", "noise"]
+    assert child.returncode == 3

@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 from pictures import KINDS, textures
 from PIL import Image
+from scipy import stats
 from sklearn import metrics
 
 from eigenlens import ImageClassifier
+from eigenlens._core.intervals import accuracy_interval
 from eigenlens._core.text import percent, printable
+from eigenlens.evaluation.roc import roc_curve
 from eigenlens.evaluation.scores import Scores, calibration
 from eigenlens.workflows.audit import audit_training
 
@@ -70,3 +73,40 @@ def test_copies_conflict_only_across_classes_and_groups_are_no_copies():
 def test_text_is_shown_as_text():
     assert printable("é 猫\x1b[0m\n\u202e\udce9") == r"é 猫\x1b[0m\n\u202e\udce9"
     assert [percent(share) for share in (1, 0.99999, None)] == ["100.0%", "99.9%", "-"]
+
+
+def test_the_roc_curve_agrees_with_scikit_learn():
+    rng = np.random.default_rng(0)
+    is_positive = rng.random(60) < 0.3
+    scores = (rng.normal(size=60) + is_positive).round(1)
+    wanted = metrics.roc_curve(is_positive, scores, drop_intermediate=False)[:2]
+    np.testing.assert_allclose(roc_curve(is_positive, scores), wanted)
+
+
+@pytest.mark.parametrize("n_right", [0, 7, 20])
+def test_the_interval_is_wilsons(n_right):
+    wanted = stats.binomtest(n_right, 20).proportion_ci(method="wilson")
+    assert accuracy_interval(np.arange(20) < n_right) == pytest.approx(wanted, abs=1e-6)
+
+
+def test_the_interval_holds_where_groups_err_together():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(20), 15)
+    draws = [rng.random(300) < rng.beta(2, 0.5, 20)[groups] for _ in range(200)]
+
+    def coverage(groups):
+        intervals = [accuracy_interval(is_right, groups) for is_right in draws]
+        return np.mean([low <= 0.8 <= high for low, high in intervals])
+
+    assert coverage(groups) > 0.9
+    assert coverage(None) < 0.8
+
+
+def test_each_accuracy_has_its_own_chance_and_groups_vote():
+    truth = np.array([0, 0, 0, 0, 0, 0, 1, 1, 0, 1])
+    predicted = np.array([0, 0, 1, 1, 1, 0, 1, 1, 0, 1])
+    groups = np.array([*"aaabbbccdd"])
+    scores = Scores(["ok", "bad"], np.arange(10), truth, predicted, np.eye(2)[predicted], groups)
+    assert (scores.chance, scores.balanced_chance) == (0.7, 0.5)
+    assert scores.per_group[0] == ("b", 3, pytest.approx(1 / 3), "ok", "bad")
+    assert [row.label for row in scores.per_group] == ["ok", "ok", "bad", None]
+    assert scores.group_accuracy == pytest.approx(2 / 3)

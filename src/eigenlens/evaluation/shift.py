@@ -1,4 +1,7 @@
-"""Whether a batch of images, as a whole, has drifted from the training images."""
+"""Whether a batch of images, as a whole, has drifted from the training images.
+
+A drift must be both beyond chance, which guards small batches, and large, which guards big ones.
+"""
 
 from typing import Any
 
@@ -8,33 +11,55 @@ from eigenlens._core.cautions import Caution
 from eigenlens._core.intervals import wilson_interval
 from eigenlens._core.text import percent
 
-_MANY_UNFAMILIAR = 0.12
-_Z = 3.09  # wrong one time in a thousand
+_Z = 3.29  # standard errors that chance passes once in 2,000 times
+_FEWEST_IMAGES = 5
+_USUAL_UNFAMILIAR = 0.04
+_MANY_UNFAMILIAR = 0.1
+_LARGE_EXCESS = 0.1  # in mean rank: the batch's median image is past 60% of the training images
+_SIGNS = "they lie further from them than usual", "the model is less sure of them than usual"
 
 
 class ShiftTest:
-    """Takes novelty scores as they come, in constant memory."""
+    """Takes a classifier's verdicts as they come, in constant memory."""
 
     def __init__(self, model: Any) -> None:
-        self.n_images = 0
-        self.n_unfamiliar = 0
+        self._reference = getattr(model, "drift_reference_", None)
+        self._n_training_images = int(model.class_counts_.sum())
+        self._n_unfamiliar = 0
+        self._counts = np.zeros(len(model.classes_), int)
+        self._excess = np.zeros((len(_SIGNS), len(model.classes_)))
 
-    def add(self, novelty: np.ndarray, predicted: np.ndarray) -> None:
-        """Count images, given their novelty scores and the positions of their predicted classes."""
-        self.n_images += len(novelty)
-        self.n_unfamiliar += int((novelty > 1).sum())
+    def add(self, novelty: np.ndarray, proba: np.ndarray) -> None:
+        """Count images, given their novelty scores (n,) and probabilities (n, n_classes)."""
+        self._n_unfamiliar += int((novelty > 1).sum())
+        self._counts += np.bincount(proba.argmax(axis=1), minlength=len(self._counts))
+        if self._reference is not None and len(novelty):
+            self._excess += self._reference.excess(novelty, proba)
 
     def cautions(self) -> list[Caution]:
         """One of kind "shift", if the images so far have drifted."""
-        if self.n_images < 10:
+        if (n_images := int(self._counts.sum())) < _FEWEST_IMAGES:
             return []
-        share = self.n_unfamiliar / self.n_images
-        if wilson_interval(share, self.n_images, _Z)[0] <= _MANY_UNFAMILIAR:
+        signs = [words for row, words in enumerate(_SIGNS) if self._is_in_excess(row)]
+        share = self._n_unfamiliar / n_images
+        # The alarm level was itself set on a sample.
+        usual = wilson_interval(_USUAL_UNFAMILIAR, self._n_training_images, _Z)[1]
+        if wilson_interval(share, n_images, _Z)[0] > max(usual, _MANY_UNFAMILIAR):
+            signs = [f"{percent(share)} are unfamiliar", *(s for s in signs if s != _SIGNS[0])]
+        if not signs:
             return []
-        return [
-            Caution(
-                "shift",
-                f"These images have drifted from the training images: {percent(share)} are "
-                "unfamiliar. Expect less than the estimated accuracy, and retrain with some.",
-            )
-        ]
+        message = (
+            f"These images have drifted from the training images: {', and '.join(signs)}. The "
+            "model's estimate and confidence may not hold for them: add some to the training set."
+        )
+        return [Caution("shift", message)]
+
+    def _is_in_excess(self, row: int) -> bool:
+        """A one-sided rank test, class by class, that allows for the error of both samples."""
+        if self._reference is None:
+            return False
+        has_mean = self._reference.counts[row] > 0
+        counts, n_references = self._counts[has_mean], self._reference.counts[row, has_mean]
+        excess = self._excess[row, has_mean].sum()
+        error = self._reference.spreads[row] * np.sqrt((counts + counts**2 / n_references).sum())
+        return bool(excess > max(_Z * error, _LARGE_EXCESS * counts.sum()))

@@ -106,7 +106,7 @@ def evaluate(model: Any, images: Any, labels: Any, groups: Any = None) -> Evalua
     rows = np.flatnonzero(is_new if is_new.any() else is_usable)
     names, truth = _match_labels(model, classes, labels[rows])
     shift = ShiftTest(model)
-    shift.add(novelty[is_new], predicted[is_new])
+    shift.add(novelty[is_new], proba[is_new])
     in_training = named.names[is_usable & is_known].tolist()
     cautions = [
         *training_cautions(model),

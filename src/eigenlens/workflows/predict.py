@@ -137,7 +137,7 @@ class Predictions(Result):
         names, wanted = class_names(self.model), self.probability_names
         predicted = part.proba.argmax(axis=1)
         usable = [row for row in range(len(paths)) if row not in part.errors]
-        self._shift.add(part.remoteness[usable], predicted[usable])
+        self._shift.add(part.remoteness[usable], part.proba[usable])
         self.n_unfamiliar += int(part.unfamiliar[usable].sum())
         largest = _OVERSIZED * math.prod(self.model.typical_shape_)
         self.n_oversized += int((part.shapes[usable].prod(axis=1) >= largest).sum())

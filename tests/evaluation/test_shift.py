@@ -1,0 +1,67 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from eigenlens.evaluation.shift import ShiftTest
+from eigenlens.heads.drift import fit_drift_reference
+
+USUAL_NOVELTY, USUAL_LEAD = np.array([0.4, 0.6, 0.8]), np.array([9.0, 6.0, 3.0])
+
+
+def verdicts(rng, labels, more_novel=0.0, less_sure=0.0):
+    scores = rng.normal(size=(len(labels), 3))
+    scores[np.arange(len(labels)), labels] += USUAL_LEAD[labels] - less_sure
+    return rng.normal(USUAL_NOVELTY[labels] + more_novel, 0.1), softmax(scores, axis=1)
+
+
+def shift_test(rng, n_each=60, has_reference=True):
+    reference = fit_drift_reference(*verdicts(rng, np.repeat([0, 1, 2], n_each)))
+    return ShiftTest(
+        SimpleNamespace(
+            drift_reference_=reference if has_reference else None,
+            classes_=range(3),
+            class_counts_=np.full(3, n_each),
+        )
+    )
+
+
+@pytest.mark.parametrize(("n_each", "n_images"), [(5, 10), (5, 3000), (60, 10), (60, 3000)])
+@pytest.mark.parametrize("classes", [[0, 1, 2], [2]], ids=["all classes", "the hardest class"])
+def test_batches_like_the_training_set_seldom_raise_a_caution(n_each, n_images, classes):
+    rng, n_raised = np.random.default_rng(0), 0
+    for _ in range(100):
+        test = shift_test(rng, n_each)
+        test.add(*verdicts(rng, rng.choice(classes, n_images)))
+        n_raised += len(test.cautions())
+    assert n_raised <= 2
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"more_novel": 0.12}, "further from"),
+        ({"less_sure": 2.0}, "less sure"),
+        ({"more_novel": 2.0}, "100.0% are unfamiliar"),
+    ],
+)
+def test_a_drift_is_found_and_named_however_the_batch_is_cut(change, words):
+    rng = np.random.default_rng(0)
+    novelty, proba = verdicts(rng, rng.choice(3, 150), **change)
+    whole, by_one = (shift_test(np.random.default_rng(1)) for _ in range(2))
+    whole.add(novelty, proba)
+    for row in range(150):
+        by_one.add(novelty[row : row + 1], proba[row : row + 1])
+    (caution,) = whole.cautions()
+    assert (caution.kind, words in caution.message) == ("shift", True)
+    assert by_one.cautions() == [caution]
+
+
+def test_a_model_without_a_reference_still_counts_unfamiliar_images():
+    rng = np.random.default_rng(0)
+    test = shift_test(rng, has_reference=False)
+    test.add(*verdicts(rng, rng.choice(3, 60)))
+    assert not test.cautions()
+    test.add(*verdicts(rng, rng.choice(3, 40), more_novel=2))
+    assert [caution.kind for caution in test.cautions()] == ["shift"]
