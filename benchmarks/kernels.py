@@ -29,7 +29,7 @@ def filtering(n_parts: int, side: int) -> Case:
 
 def kernel_cases() -> dict[str, Case]:
     tiles = cut_tiles(512, 32)[0]
-    codes = QPCANet(n_filters=(2, 8)).fit(tiles).extract(tiles).parts[0]
+    codes = QPCANet(n_filters=(2, 8)).fit(tiles).extract(tiles).segments[0]
     n_entries = codes.to_array().nnz
     planes, photo = RNG.random((64, 4, 32, 32), np.float32), cut_tiles(1, 256)[0][0]
     vectors = RNG.random((2048, 2048), np.float32)

@@ -186,7 +186,7 @@ def main(words: Sequence[str] | None = None) -> None:
         print(json.dumps(paper_run(arguments.child)))
         return
     store = Store("speed")
-    for part in arguments.parts:
+    for part in arguments.segments:
         store.put((part,), PARTS[part]())
     print(harness.hardware(), *sections(store).values(), sep="\n\n")
     if arguments.docs:

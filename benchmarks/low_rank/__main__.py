@@ -57,7 +57,7 @@ def main(words: Sequence[str] | None = None) -> None:
     arguments = parser.parse_args(words)
 
     store = Store("low_rank", fresh=arguments.fresh)
-    for part in arguments.parts:
+    for part in arguments.segments:
         try:
             for key, work in cells(part, arguments.splits, arguments.jobs, store):
                 name = " ".join(map(str, (part, *key)))

@@ -38,7 +38,7 @@ def main(words: Sequence[str] | None = None) -> None:
 
     store = Store("qpcanet", fresh=arguments.fresh)
     sets = available(arguments.sets)
-    planned = [READINGS if part == "causes" else cells_of(part) for part in arguments.parts]
+    planned = [READINGS if part == "causes" else cells_of(part) for part in arguments.segments]
     cells = [
         cell
         for cell in dict.fromkeys(chain(*planned))

@@ -39,7 +39,7 @@ class TorchNetwork:
         overlap: float,
         mean_axes: tuple[int, ...] = (1, 2),
     ) -> None:
-        self.parts = 4 if quaternion else 1
+        self.segments = 4 if quaternion else 1
         self.n_bins = 2 ** len(banks[-1])
         self.block_size = block_size
         self.stride = max(1, math.floor((1 - overlap) * block_size + 0.5 + 1e-9))
@@ -60,7 +60,7 @@ class TorchNetwork:
     def transform(self, images: np.ndarray, *, n_threads: int) -> sparse.csr_array:
         """Counts for uint8 images of shape (n, H, W, 3)."""
         n, height, width, _ = images.shape
-        n_maps = max(1, BATCH_RESPONSES // (8 * self.parts * height * width))
+        n_maps = max(1, BATCH_RESPONSES // (8 * self.segments * height * width))
         size = max(1, n_maps // self.n_parents)
 
         def pieces(start: int) -> list[Entries]:
@@ -88,7 +88,7 @@ class TorchNetwork:
         if self.weights[0].shape[1] == 1:
             x = x @ LUMA[:, None]
         for weight in self.weights[:-1]:
-            x = correlate(x, weight).unflatten(-1, (-1, self.parts)).movedim(3, 1).flatten(0, 1)
+            x = correlate(x, weight).unflatten(-1, (-1, self.segments)).movedim(3, 1).flatten(0, 1)
         return x.contiguous()
 
     @torch.inference_mode()

@@ -13,7 +13,7 @@ import typer
 
 import eigenlens
 from eigenlens.cli.app import app
-from eigenlens.models.decision import HEADS
+from eigenlens.heads.table import HEADS
 from eigenlens.models.recipes import RECIPES
 
 COMMANDS = typer.main.get_command(app).commands

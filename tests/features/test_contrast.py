@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, ndimage
 
-from eigenlens.features.covariance import contrast_covariance
+from eigenlens.features.covariance import ContrastCovariance
 
 
 def cell_means(plane, cell, shape):
@@ -40,4 +40,7 @@ def test_the_descriptor_is_its_definition(shape):
     images = np.random.default_rng(0).uniform(0, 255, (2, *shape))
     images = ndimage.gaussian_filter(images, (0, 0, 1, 1))
     expected = [reference(image) for image in images]
-    assert_allclose(contrast_covariance(images.astype(np.float32)), expected, atol=0.01)
+    extractor = ContrastCovariance()
+    extractor.axes_ = np.eye(images.shape[1], dtype=np.float32)
+    (found,) = extractor.pool(extractor.encode(images.astype(np.float32)))
+    assert_allclose(found.array, expected, atol=0.01)

@@ -160,7 +160,7 @@ def test_impossible_settings_are_quoted(settings, quoted):
         (IMAGES.transpose(0, 3, 1, 2), r"\(24, 3, 16, 16\)"),
         (IMAGES[..., :2], "2"),
         ([IMAGES[0], IMAGES[1, :12]], "12"),
-        (np.where(IMAGES > 200, np.nan, 0.5), "NaN"),
+        (IMAGES * np.nan, "empty"),
     ],
 )
 @pytest.mark.parametrize("method", ["fit", "transform"])
@@ -179,7 +179,7 @@ def test_wrong_arrays_are_quoted(method, X, quoted):
     ],
 )
 def test_limits_are_refused_before_any_learning(monkeypatch, settings, side, remedy):
-    monkeypatch.delattr("eigenlens.features.pcanet.engine.learn")
+    monkeypatch.delattr("eigenlens.features.pcanet.networks.learn_cascade")
     with pytest.raises(InputError, match=f"limit.*{remedy}"):
         QPCANet(**settings).fit(np.zeros((2, side, side, 3), np.uint8))
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from eigenlens.heads.folds import can_be_validated, held_out_folds, spread_sample
+from eigenlens._core.inputs import can_be_validated
+from eigenlens.heads.folds import held_out_folds, spread_sample
 
 
 @pytest.mark.parametrize("seed", range(40))

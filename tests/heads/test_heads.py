@@ -25,7 +25,16 @@ def head(request):
     return clone(HEADS[request.param])
 
 
-@parametrize_with_checks([KernelRidgeClassifier(), LinearSVMClassifier()])
+REPEATS_DIFFER = dict.fromkeys(
+    [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
+    "The scale of the features is that of the samples unweighted, and a repeat is not held out.",
+)
+
+
+@parametrize_with_checks(
+    [KernelRidgeClassifier(), LinearSVMClassifier()],
+    expected_failed_checks=lambda _: REPEATS_DIFFER,
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

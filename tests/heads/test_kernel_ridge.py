@@ -112,7 +112,7 @@ def test_each_part_has_its_own_kernel_weighed_by_its_variance(factors):
 def test_the_kernel_on_codes_is_gaussian_in_their_histograms():
     images, _ = textures()
     net = QPCANet(n_filters=4).fit(images)
-    features = StackedMatrix(net.extract(list(images)).parts, [0.3])
+    features = StackedMatrix(net.extract(list(images)).segments, [0.3])
     histograms = net.transform(images).toarray()
     distances = cdist(histograms, histograms, "sqeuclidean")
     exponents = -np.log(fit_kernel(features, 1.5)(features))

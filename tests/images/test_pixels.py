@@ -6,8 +6,8 @@ from PIL import Image
 
 from eigenlens import InputError
 from eigenlens.images.resize import resize, shrink
+from eigenlens.images.scan import digest, scan
 from eigenlens.images.source import ImageSource
-from eigenlens.images.survey import digest, survey
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, 40, 50, 3), dtype=np.uint8)
 IMAGES[0] = 0
@@ -25,7 +25,7 @@ TWINS = {
 
 
 def learn(X, **options):
-    return survey(ImageSource(X, **options), n_jobs=1)
+    return scan(ImageSource(X, **options), n_jobs=1)
 
 
 def read_all(rule, X, **options):
@@ -41,8 +41,8 @@ def test_eight_bit_pictures_in_wider_types_are_their_twins(name, min_side):
         X = X[2:]  # zeros and ones are shrunk as black and white, which keeps more of them
     found, twin = learn(X, min_side=min_side), learn(IMAGES[-len(X) :], min_side=min_side)
     np.testing.assert_array_equal(
-        read_all(found.rule, X, min_side=min_side),
-        read_all(twin.rule, IMAGES[-len(X) :], min_side=min_side),
+        read_all(found.preprocessor, X, min_side=min_side),
+        read_all(twin.preprocessor, IMAGES[-len(X) :], min_side=min_side),
         strict=True,
     )
     np.testing.assert_array_equal(found.digests[-4:], twin.digests[-4:])
@@ -50,15 +50,15 @@ def test_eight_bit_pictures_in_wider_types_are_their_twins(name, min_side):
 
 
 def test_unit_floats_give_the_same_rule_as_uint8():
-    assert learn(IMAGES / 255).rule == learn(IMAGES).rule
-    between = read_all(learn(IMAGES).rule, np.full((1, 8, 8, 3), 0.5))
+    assert learn(IMAGES / 255).preprocessor == learn(IMAGES).preprocessor
+    between = read_all(learn(IMAGES).preprocessor, np.full((1, 8, 8, 3), 0.5))
     np.testing.assert_array_equal(between, np.full((1, 8, 8, 3), 127.5, np.float32), strict=True)
 
 
 @pytest.mark.parametrize("X", [TWELVE_BIT, IMAGES / 127.5 - 1, 290 + IMAGES / 10, IMAGES * 1e6])
 def test_deep_data_shares_one_range_whatever_the_order(X):
-    rule = learn(X).rule
-    assert rule == learn(X[::-1]).rule
+    rule = learn(X).preprocessor
+    assert rule == learn(X[::-1]).preprocessor
     scaled = read_all(rule, X)
     assert scaled.dtype == np.float32
     np.testing.assert_allclose(scaled, IMAGES, atol=0.05)
@@ -67,16 +67,16 @@ def test_deep_data_shares_one_range_whatever_the_order(X):
 def test_values_past_the_range_are_not_clipped():
     hot = TWELVE_BIT[2:3].copy()
     hot[0, 0, 0] = 60000
-    assert read_all(learn(TWELVE_BIT).rule, hot).max() == pytest.approx(60000 * 255 / 4095)
+    assert read_all(learn(TWELVE_BIT).preprocessor, hot).max() == pytest.approx(60000 * 255 / 4095)
     dim = IMAGES.astype(np.uint16)
-    assert read_all(learn(dim).rule, dim + 50).max() == 305
+    assert read_all(learn(dim).preprocessor, dim + 50).max() == 305
 
 
 @pytest.mark.parametrize("peak", [1, 3.5, 255])
 def test_quaternions_are_scaled_but_not_shifted(peak):
     X = np.random.default_rng(1).uniform(-peak, peak, (3, 8, 8, 4))
     X[0, 0, 0] = peak
-    np.testing.assert_allclose(read_all(learn(X).rule, X), X * 255 / peak, rtol=1e-6)
+    np.testing.assert_allclose(read_all(learn(X).preprocessor, X), X * 255 / peak, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_quaternions_are_scaled_but_not_shifted(peak):
     ],
 )
 def test_another_scale_is_an_error_but_darkness_is_not(trained, given):
-    rule = learn(trained).rule
+    rule = learn(trained).preprocessor
     with pytest.raises(InputError, match=f"image 0 holds {given.dtype} values from"):
         read_all(rule, given[2:])
     assert read_all(rule, given[:1] * 0).shape == (1, 40, 50, 3)
@@ -102,7 +102,7 @@ def test_another_scale_is_an_error_but_darkness_is_not(trained, given):
 
 def test_a_faint_float_image_in_training_is_dark():
     X = [IMAGES[2] * 10.0, IMAGES[3] / 1000]
-    assert read_all(learn(X).rule, X)[1].max() < 0.1
+    assert read_all(learn(X).preprocessor, X)[1].max() < 0.1
 
 
 def test_eight_and_sixteen_bit_files_mix_unless_the_scale_is_unknown(tmp_path):
@@ -110,7 +110,7 @@ def test_eight_and_sixteen_bit_files_mix_unless_the_scale_is_unknown(tmp_path):
     Image.fromarray(IMAGES[2, ..., 0] * np.uint16(256)).save(tmp_path / "16.png")
     Image.fromarray(TWELVE_BIT[2, ..., 0]).save(tmp_path / "12.png")
     both = [tmp_path / "8.png", tmp_path / "16.png"]
-    for rule in (learn(both).rule, learn(both[:1]).rule):
+    for rule in (learn(both).preprocessor, learn(both[:1]).preprocessor):
         np.testing.assert_allclose(*read_all(rule, both), atol=1)
     with pytest.raises(InputError, match=r"8\.png is 8-bit.*12\.png holds values from \d+ to 4095"):
         learn([tmp_path / "12.png", tmp_path / "8.png"])
@@ -118,13 +118,15 @@ def test_eight_and_sixteen_bit_files_mix_unless_the_scale_is_unknown(tmp_path):
 
 def test_files_change_between_grey_and_colour_but_arrays_do_not():
     colour, grey = Image.fromarray(IMAGES[2]), Image.fromarray(IMAGES[2]).convert("L")
-    assert learn([grey, colour]).rule.n_channels == 3
-    np.testing.assert_array_equal(read_all(learn([grey]).rule, [colour])[0, ..., 0], grey)
-    np.testing.assert_array_equal(read_all(learn([colour]).rule, [grey])[0], grey.convert("RGB"))
+    assert learn([grey, colour]).preprocessor.n_channels == 3
+    np.testing.assert_array_equal(read_all(learn([grey]).preprocessor, [colour])[0, ..., 0], grey)
+    np.testing.assert_array_equal(
+        read_all(learn([colour]).preprocessor, [grey])[0], grey.convert("RGB")
+    )
     with pytest.raises(InputError, match=r"takes 1 channel, .* \(40, 50, 3\)"):
-        read_all(learn([grey]).rule, IMAGES)
+        read_all(learn([grey]).preprocessor, IMAGES)
     with pytest.raises(InputError, match=r"takes 3 channels, .* \(40, 50, 1\)"):
-        read_all(learn(IMAGES).rule, IMAGES[..., 0])
+        read_all(learn(IMAGES).preprocessor, IMAGES[..., 0])
     with pytest.raises(InputError, match="image 1 has 4 channels and image 0 has 3"):
         learn([IMAGES[0], np.zeros((8, 8, 4), np.uint8)])
 
@@ -137,10 +139,7 @@ def test_colour_that_is_really_grey(X):
     assert not learn(X).is_grey
     np.testing.assert_array_equal(found.digests, expected.digests)
     np.testing.assert_array_equal(
-        read_all(found.rule.as_grey(), spread), read_all(expected.rule, grey)
-    )
-    np.testing.assert_array_equal(
-        read_all(expected.rule.as_colour(), grey), read_all(found.rule, spread)
+        read_all(found.preprocessor.as_grey(), spread), read_all(expected.preprocessor, grey)
     )
 
 

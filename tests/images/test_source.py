@@ -6,8 +6,8 @@ from PIL import Image
 from scipy import sparse
 
 from eigenlens import InputError, UnreadableImageError, load_images
+from eigenlens.images.scan import scan
 from eigenlens.images.source import ImageSource, as_source
-from eigenlens.images.survey import survey
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (40, 12, 16, 3), dtype=np.uint8)
 
@@ -51,7 +51,7 @@ def test_every_form_of_input(paths):
 )
 def test_bad_input(X, message):
     with pytest.raises(InputError, match=message):
-        survey(ImageSource(X), n_jobs=1, skip_unreadable=True)
+        scan(ImageSource(X), n_jobs=1, skip_unreadable=True)
 
 
 @pytest.mark.parametrize("bands", [[0], [], "1,2", 3, [1.5]])
@@ -76,7 +76,7 @@ def test_paths_outlive_a_change_of_folder(paths, monkeypatch):
 
 
 def test_survey_caches_within_its_budget_and_never_in_pickles(paths):
-    source = survey(ImageSource(paths), n_jobs=2, cache_bytes=20 * IMAGES[0].nbytes).source
+    source = scan(ImageSource(paths), n_jobs=2, cache_bytes=20 * IMAGES[0].nbytes).source
     for path in paths:
         path.unlink()
     assert as_source(source) is source
@@ -96,13 +96,13 @@ def test_survey_caches_within_its_budget_and_never_in_pickles(paths):
 def test_unreadable_files_are_raised_or_left_out(paths):
     paths[7].write_text("oops")
     with pytest.raises(UnreadableImageError, match=r"7\.png"):
-        survey(ImageSource(paths), n_jobs=2)
-    found = survey(ImageSource(paths), n_jobs=2, skip_unreadable=True)
+        scan(ImageSource(paths), n_jobs=2)
+    found = scan(ImageSource(paths), n_jobs=2, skip_unreadable=True)
     assert [error.path for error in found.unreadable] == [str(paths[7])]
     assert found.kept.tolist() == [i for i in range(40) if i != 7]
     np.testing.assert_array_equal(read_all(found.source), IMAGES[found.kept])
     with pytest.raises(InputError, match=r"No image could be read.*7\.png"):
-        survey(ImageSource(paths[7:8]), n_jobs=1, skip_unreadable=True)
+        scan(ImageSource(paths[7:8]), n_jobs=1, skip_unreadable=True)
 
 
 def test_load_images_mixes_sizes_and_grey(paths):

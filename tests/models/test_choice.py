@@ -9,7 +9,8 @@ from PIL import Image
 from synthetic_images import arrows, blotches, layouts, textures, tints
 
 from eigenlens import ImageClassifier, InputError
-from eigenlens.models.recipes import Recipe, sizings_for
+from eigenlens.images.preprocess import Sizing
+from eigenlens.models.recipes import Recipe
 
 IMAGES, LABELS = textures()
 NEW, NEW_LABELS = textures(seed=1)
@@ -123,5 +124,5 @@ def test_order_threads_and_floats_change_nothing():
 
 def test_the_shares_in_a_description_sum_to_100():
     weights = {"texture": 0.657, "grain": 0.286, "color": 0.057}
-    recipe = Recipe("texture", weights, sizings_for((128, 128), None, is_grey=True))
+    recipe = Recipe("texture", weights, dict.fromkeys(weights, Sizing(side=128)))
     assert re.findall(r"(\d+)%", recipe.describe()) == ["66", "28", "6"]

@@ -135,7 +135,7 @@ def test_a_compression_may_give_integers(head):
 
 def test_the_papers_system_is_its_network_and_its_head():
     model = ImageClassifier(features=NET).fit(IMAGES, LABELS)
-    assert not hasattr(NET, "learned_")
+    assert not hasattr(NET, "cascades_")
     net = clone(NET).fit(IMAGES)
     assert_array_equal(model.transform(NEW).toarray(), net.transform(NEW).toarray())
     head = LinearSVMClassifier().fit(net.transform(IMAGES), LABELS)

@@ -1,3 +1,4 @@
+import inspect
 import os
 import pickle
 import random
@@ -14,16 +15,12 @@ from sklearn.svm import SVC
 import eigenlens
 from eigenlens import InputError, ModelFileError, load, save
 from eigenlens._core.state import Saveable, expect
-from eigenlens.images.pixels import PixelRule
-from eigenlens.storage import state
-from eigenlens.storage.kinds import KINDS, class_of
-from eigenlens.storage.model_file import read_parts, read_versions, write_parts
+from eigenlens.images.preprocess import Preprocessor
+from eigenlens.storage.model_file import read_contents, read_versions, write_contents
+from eigenlens.storage.schema import SCHEMA, Entry, tag_of
 
 
 class Box(Saveable, BaseEstimator):
-    state_tag = "box"
-    state_fields = ("content_",)
-
     def __init__(self, *, setting=None, n_jobs=None):
         self.setting = setting
         self.n_jobs = n_jobs
@@ -43,8 +40,8 @@ def path(tmp_path):
 
 @pytest.fixture
 def round_trip(path, monkeypatch):
-    monkeypatch.setattr(state, "KINDS", {**KINDS, "box": ""})
-    monkeypatch.setattr(state, "class_of", lambda tag: Box if tag == "box" else class_of(tag))
+    monkeypatch.setitem(SCHEMA, "box", Entry(f"{__name__}:Box", "content_"))
+    SCHEMA["box"].kind = Box
 
     def round_trip(model):
         save(model, path)
@@ -66,8 +63,22 @@ def test_each_kind_predicts_the_same_and_saves_the_same(path, kind):
     assert path.read_bytes() == first
 
 
-def test_the_table_names_the_right_classes():
-    assert [class_of(tag).state_tag for tag in KINDS] == list(KINDS)
+@pytest.mark.parametrize("tag", SCHEMA)
+def test_the_schema_names_each_class_at_its_home_and_all_of_a_records_fields(tag):
+    entry = SCHEMA[tag]
+    assert tag_of(entry.kind.__new__(entry.kind, *getattr(entry.kind, "_fields", ()))) == tag
+    if not entry.is_estimator:
+        assert set(inspect.signature(entry.kind).parameters) - {"n_jobs", "device"} == {
+            *entry.fields
+        }
+
+
+def test_a_setting_that_a_file_lacks_takes_its_default(path):
+    save(eigenlens.LinearSVMClassifier(C=3.0, solver="gram").fit([[0], [1]], [0, 1]), path)
+    header, arrays = read_contents(path)
+    del header["model"]["settings"]["C"]
+    write_contents(path, header, arrays)
+    assert (load(path).C, load(path).solver) == (1000, "gram")
 
 
 GRID = np.arange(24).reshape(2, 3, 4)
@@ -94,7 +105,16 @@ def test_arrays(round_trip, array):
 
 
 def test_other_values(round_trip):
-    values = [(1, [2, (3,)]), None, True, 2**70, -np.inf, np.float32(0.1), {1: 2.0}, PixelRule(3)]
+    values = [
+        (1, [2, (3,)]),
+        None,
+        True,
+        2**70,
+        -np.inf,
+        np.float32(0.1),
+        {1: 2.0},
+        Preprocessor(3),
+    ]
     assert repr(round_trip(Box().fit(values)).content_) == repr(values)
     assert repr(round_trip(Box().fit([np.int64(3), np.str_("a")])).content_) == "[3, 'a']"
     np.testing.assert_array_equal(round_trip(Box().fit(GRID.astype(">i4"))).content_, GRID)
@@ -152,10 +172,10 @@ def test_foreign_files(path):
 
 
 def test_versions(path):
-    save(PixelRule(3), path)
-    assert read_versions(path) == (1, eigenlens.__version__)
-    write_parts(path, {"format_version": 2, "library_version": "9.0"}, {})
-    assert read_versions(path) == (2, "9.0")
+    save(Preprocessor(3), path)
+    assert read_versions(path) == (2, eigenlens.__version__)
+    write_contents(path, {"format_version": 3, "library_version": "9.0"}, {})
+    assert read_versions(path) == (3, "9.0")
     with pytest.raises(ModelFileError, match=r"newer eigenlens 9\.0"):
         load(path)
 
@@ -217,11 +237,11 @@ def tamper(header, arrays, rng):
 def test_tampering_behind_a_valid_checksum_is_refused_or_harmless(path, kind, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     save(fitted(kind), path)
-    original, n_refused = pickle.dumps(read_parts(path)), 0
+    original, n_refused = pickle.dumps(read_contents(path)), 0
     for seed in range(160):
         header, arrays = pickle.loads(original)
         change = tamper(header, arrays, random.Random(seed))
-        write_parts(path, header, arrays)
+        write_contents(path, header, arrays)
         try:
             for output in outputs(load(path), kind):
                 assert output.dtype.kind != "f" or np.isfinite(output).all()
@@ -234,6 +254,6 @@ def test_tampering_behind_a_valid_checksum_is_refused_or_harmless(path, kind, mo
 
 
 def test_loading_imports_only_what_the_file_needs(path):
-    save(PixelRule(3), path)
+    save(Preprocessor(3), path)
     code = "import sys, eigenlens; eigenlens.load(sys.argv[1]); print('sklearn' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code, path], text=True).strip() == "False"

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from eigenlens._core.state import expect
+
 
 class Caution(NamedTuple):
     """Something that a user should know before trusting a result.
@@ -16,3 +18,6 @@ class Caution(NamedTuple):
 
     kind: str
     message: str
+
+    def check_state(self) -> None:
+        expect(all(isinstance(text, str) for text in self), "a caution is not text")

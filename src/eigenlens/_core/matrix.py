@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from itertools import accumulate, pairwise
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -61,6 +62,10 @@ class StoredMatrix(FeatureMatrix, Saveable):
     def with_arrays(self, arrays: Iterator[Any]) -> Self:
         """A matrix of this kind on other samples; it consumes as many arrays as it has."""
 
+    def with_threads(self, n_jobs: int | None) -> Self:
+        """The same matrix, whose products use ``n_jobs`` threads if BLAS does not compute them."""
+        return self
+
     def take(self, rows: np.ndarray) -> Self:
         taken = (array[rows] for array in self.arrays())
         return self.with_arrays(a.astype(np.float32) if a.dtype == np.float16 else a for a in taken)
@@ -69,8 +74,6 @@ class StoredMatrix(FeatureMatrix, Saveable):
 @dataclass(eq=False)
 class ArrayMatrix(StoredMatrix):
     """A dense or CSR array of floats."""
-
-    state_tag: ClassVar[str] = "array_matrix"
 
     array: Any
 
@@ -117,54 +120,62 @@ class ArrayMatrix(StoredMatrix):
 
 @dataclass(eq=False)
 class StackedMatrix(StoredMatrix):
-    """Parts side by side, each times a factor. A kernel head gives each part its own kernel."""
+    """Segments side by side, each times a factor."""
 
-    state_tag: ClassVar[str] = "stacked_matrix"
-
-    parts: list[StoredMatrix]
+    segments: list[StoredMatrix]
     factors: list[float]
 
     def __post_init__(self) -> None:
-        self.shape = len(self.parts[0]), sum(part.shape[1] for part in self.parts)
+        self.shape = len(self.segments[0]), sum(segment.shape[1] for segment in self.segments)
 
     def arrays(self) -> list[Any]:
-        return [array for part in self.parts for array in part.arrays()]
+        return [array for segment in self.segments for array in segment.arrays()]
 
     def with_arrays(self, arrays: Iterator[Any]) -> Self:
-        return replace(self, parts=[part.with_arrays(arrays) for part in self.parts])
+        return replace(self, segments=[segment.with_arrays(arrays) for segment in self.segments])
+
+    def with_threads(self, n_jobs: int | None) -> Self:
+        return replace(self, segments=[segment.with_threads(n_jobs) for segment in self.segments])
 
     def to_array(self) -> Any:
-        arrays = [part.to_array() * factor for part, factor in self._scaled_parts()]
+        if len(self.segments) == 1 and self.factors[0] == 1:
+            return self.segments[0].to_array()
+        arrays = [segment.to_array() * factor for segment, factor in self._scaled()]
         if any(map(sparse.issparse, arrays)):
             return sparse.hstack([sparse.csr_array(array) for array in arrays], format="csr")
         return np.hstack(arrays)
 
     def dot(self, weights: np.ndarray) -> np.ndarray:
-        edges = np.cumsum([part.shape[1] for part in self.parts])[:-1]
-        pieces = zip(self._scaled_parts(), np.split(weights, edges), strict=True)
-        return _total(part.dot(piece) * factor for (part, factor), piece in pieces)
+        edges = np.cumsum([segment.shape[1] for segment in self.segments])[:-1]
+        pieces = zip(self._scaled(), np.split(weights, edges), strict=True)
+        return _total(segment.dot(piece) * factor for (segment, factor), piece in pieces)
 
     def transpose_dot(self, weights: np.ndarray) -> np.ndarray:
-        return np.vstack([part.transpose_dot(weights * f) for part, f in self._scaled_parts()])
+        return np.vstack([segment.transpose_dot(weights * f) for segment, f in self._scaled()])
 
     def gram(self, other: FeatureMatrix | None = None) -> np.ndarray:
         if other is None:
-            return _total(part.gram() * factor**2 for part, factor in self._scaled_parts())
+            return _total(segment.gram() * factor**2 for segment, factor in self._scaled())
         if not isinstance(other, StackedMatrix):
             return self.dot(dense(other.to_array()).T)
-        pairs = zip(self._scaled_parts(), other._scaled_parts(), strict=True)
+        pairs = zip(self._scaled(), other._scaled(), strict=True)
         return _total(a.gram(b) * (f * g) for (a, f), (b, g) in pairs)
 
     def squared_norms(self) -> np.ndarray:
-        return _total(part.squared_norms() * factor**2 for part, factor in self._scaled_parts())
+        return _total(segment.squared_norms() * factor**2 for segment, factor in self._scaled())
 
     def check_state(self) -> None:
-        expect(all(isinstance(part, StoredMatrix) for part in self.parts), "a part is no matrix")
-        expect(len({len(part) for part in self.parts}) == 1, "the parts differ in length")
-        expect_array("the parts' factors", np.array(self.factors), (len(self.parts),))
+        expect(
+            all(isinstance(segment, StoredMatrix) for segment in self.segments),
+            "a segment is no matrix",
+        )
+        expect(
+            len({len(segment) for segment in self.segments}) == 1, "the segments differ in length"
+        )
+        expect_array("the segments' factors", np.array(self.factors), (len(self.segments),))
 
-    def _scaled_parts(self) -> Iterator[tuple[StoredMatrix, float]]:
-        return zip(self.parts, self.factors, strict=True)
+    def _scaled(self) -> Iterator[tuple[StoredMatrix, float]]:
+        return zip(self.segments, self.factors, strict=True)
 
 
 def _total(terms: Iterator[np.ndarray]) -> np.ndarray:
@@ -174,21 +185,42 @@ def _total(terms: Iterator[np.ndarray]) -> np.ndarray:
     return total
 
 
-def stack(parts: list[StoredMatrix]) -> StackedMatrix:
-    """Parts side by side, as they are."""
-    return StackedMatrix(parts, [1.0] * len(parts))
+def stack(segments: list[StoredMatrix]) -> StackedMatrix:
+    """Segments side by side, as they are."""
+    return StackedMatrix(segments, [1.0] * len(segments))
 
 
-def concatenate(chunks: Iterable[StoredMatrix], n_rows: int) -> Any:
-    """Join chunks of ``n_rows`` rows in all as they arrive, so that none is held twice."""
+def split(X: FeatureMatrix, widths: list[int], factors: list[float]) -> list[Any]:
+    """The segments of ``X`` without their factors, also if it has been written out as an array."""
+    if isinstance(X, StackedMatrix):
+        return list(X.segments)
+    if len(widths) == 1 and factors[0] == 1:
+        return [X]
+    array, edges = X.to_array(), pairwise(accumulate(widths, initial=0))
+    return [ArrayMatrix(array[:, a:b] / (f or 1)) for (a, b), f in zip(edges, factors, strict=True)]
+
+
+def segments_of(X: FeatureMatrix) -> tuple[list[Any], list[float]]:
+    """The segments of any feature matrix, and their factors."""
+    return (list(X.segments), X.factors) if isinstance(X, StackedMatrix) else ([X], [1.0])
+
+
+def concatenate(
+    chunks: Iterable[StoredMatrix], n_rows: int, places: np.ndarray | None = None
+) -> Any:
+    """Join chunks of ``n_rows`` rows in all as they arrive, so that none is held twice.
+
+    ``places`` says where each row goes, if they do not come in order.
+    """
     start = 0
     for chunk in chunks:
-        if len(chunk) == n_rows:
+        if len(chunk) == n_rows and places is None:
             return chunk
         if start == 0:
             arrays = [np.empty((n_rows, *a.shape[1:]), a.dtype) for a in chunk.arrays()]
+        own = slice(start, start + len(chunk))
         for whole, piece in zip(arrays, chunk.arrays(), strict=True):
-            whole[start : start + len(chunk)] = piece
+            whole[own if places is None else places[own]] = piece
         start += len(chunk)
     return chunk.with_arrays(iter(arrays))
 
@@ -209,11 +241,11 @@ def centred(X: FeatureMatrix) -> tuple[Any, np.ndarray | None]:
     Products of features far from 0 lose their differences to rounding. Counts are never that far.
     """
     if isinstance(X, StackedMatrix):
-        parts, means = zip(*map(centred, X.parts), strict=True)
+        segments, means = zip(*map(centred, X.segments), strict=True)
         if any(mean is None for mean in means):
             return X, None
         scaled = [mean * factor for mean, factor in zip(means, X.factors, strict=True)]
-        return StackedMatrix(list(parts), X.factors), np.concatenate(scaled)
+        return StackedMatrix(list(segments), X.factors), np.concatenate(scaled)
     if not (isinstance(X, ArrayMatrix) and isinstance(X.array, np.ndarray)):
         return X, None
     mean = X.array.mean(axis=0, dtype=np.float64).astype(X.array.dtype)

@@ -1,6 +1,5 @@
 """The one ordered, bounded map that runs chunks of work on threads or on a Dask cluster."""
 
-import os
 import pickle
 import threading
 import warnings
@@ -13,6 +12,7 @@ from functools import cache, partial
 from itertools import chain, islice
 from typing import Any, TypeVar
 
+from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 from eigenlens._core.checks import check_integer
@@ -22,6 +22,7 @@ from eigenlens._core.progress import reporting
 Chunk = TypeVar("Chunk", bound=Sized)
 Result = TypeVar("Result")
 
+_CHUNKS_A_ROUND = 8  # for each thread
 _client: ContextVar[Any] = ContextVar("client", default=None)
 _in_worker: ContextVar[bool] = ContextVar("in_worker", default=False)
 
@@ -90,7 +91,8 @@ def map_chunks(
             submit, function = partial(client.submit, pure=False), _send_once(client, function)
         elif n_threads > 1 and len(first) > 1:
             stack.enter_context(serial_blas())
-            pool = ThreadPoolExecutor(n_threads)
+            # Some libraries keep the limit for each thread.
+            pool = ThreadPoolExecutor(n_threads, initializer=partial(_blas().limit, limits=1))
             stack.callback(pool.shutdown, cancel_futures=True)
             submit = partial(pool.submit)
         else:
@@ -110,11 +112,35 @@ def map_chunks(
             yield result
 
 
+def map_in_rounds(
+    function: Callable[[Chunk], Result],
+    chunks: Iterable[Chunk],
+    *,
+    n_jobs: int | None,
+    task: str | None = None,
+    total: int | None = None,
+) -> Iterator[Result]:
+    """A remote `map_chunks` for results that go to a user's loop.
+
+    No work is in flight while a result is yielded, so the loop has all of BLAS's threads.
+    """
+    waiting, client = iter(chunks), _client.get()
+    n_threads = thread_count(n_jobs) if client is None else max(1, sum(client.nthreads().values()))
+    work = function if client is None else _send_once(client, function)
+    with reporting(task, total) as advance:
+        while batch := list(islice(waiting, 1 if n_threads == 1 else _CHUNKS_A_ROUND * n_threads)):
+            results = list(map_chunks(work, batch, n_jobs=n_jobs, remote=True))
+            advance(sum(map(len, batch)))
+            yield from results
+
+
 def _send_once(client: Any, function: Any) -> Any:
     """A future of ``function``, which may hold a whole model, for all the chunks to depend on.
 
     Unlike scattered data, the scheduler can make it again if the workers that have it are lost.
     """
+    if not callable(function):  # it has been sent
+        return function
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         return client.submit(pickle.loads, pickle.dumps(function), pure=False)
@@ -166,6 +192,4 @@ def _blas() -> ThreadpoolController:
 
 @cache
 def _core_count() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return cpu_count()  # heeds affinity and a container's quota

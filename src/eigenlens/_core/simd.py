@@ -4,8 +4,7 @@ LLVM's loop vectoriser will not keep a tile of sums in registers across an inner
 is known only at run time. With explicit vectors it does, so one compiled kernel serves every patch
 size. LLVM maps them to whatever the processor has: SSE, AVX2, AVX-512 or NEON.
 
-Indices count elements of a C-contiguous array, whatever its shape, and are not checked. Numba's
-cache does not notice edits to this file: delete ``__pycache__`` after changing it.
+Indices count elements of a C-contiguous array, whatever its shape, and are not checked.
 """
 
 import operator

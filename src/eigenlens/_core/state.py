@@ -1,6 +1,6 @@
-"""What an object declares so that the model file can hold it without pickling."""
+"""How an object checks the values that a model file gave it."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -8,15 +8,11 @@ from eigenlens._core.errors import ModelFileError
 
 
 class Saveable:
-    """An estimator or a dataclass that the model file can hold.
+    """An estimator or a dataclass that has a row in the model file's schema.
 
-    Saved are an estimator's parameters (less ``n_jobs`` and ``device``) and the fitted attributes
-    in ``state_fields``, or a dataclass's fields. Values may be None, bools, numbers, strings,
-    arrays, and lists, tuples or other Saveables of those.
+    Its saved values may be None, bools, numbers, strings, arrays, and lists, tuples or other
+    Saveables of those.
     """
-
-    state_tag: ClassVar[str]  # names the class in the file, and never changes
-    state_fields: ClassVar[tuple[str, ...]] = ()
 
     def check_state(self) -> None:
         """Raise an InputError unless the loaded values are sound and fit each other."""
@@ -27,6 +23,11 @@ def expect(condition: Any, complaint: str) -> None:
     """Refuse a loaded state unless ``condition`` holds."""
     if not condition:
         raise ModelFileError(complaint)
+
+
+def expect_type(name: str, value: Any, kind: Any) -> None:
+    """Refuse a loaded value that is not an instance of ``kind``."""
+    expect(isinstance(value, kind), f"{name} is a {type(value).__name__}")
 
 
 def expect_array(name: str, value: Any, shape: tuple[int | None, ...], kinds: str = "f") -> None:

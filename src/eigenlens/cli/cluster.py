@@ -35,10 +35,10 @@ def cluster(
     from itertools import islice
 
     from eigenlens._core.checks import check_integer, check_option
+    from eigenlens._core.devices import check_device
     from eigenlens.cli.inputs import image_paths
     from eigenlens.cli.outputs import check_outputs, csv_output
     from eigenlens.cli.running import running
-    from eigenlens.features.pcanet.devices import check_device
     from eigenlens.models.clusterer import KINDS, describe_images
     from eigenlens.subspace.clustering import DEFAULT_ALPHAS, MAX_SAMPLES, LowRankSubspaceClustering
 

@@ -38,7 +38,7 @@ def running(
 def load_model(path: str, *, jobs: int = -1, device: str = "cpu") -> Any:
     """The model in a file, of any kind that judges images, with this run's settings."""
     from eigenlens import load
-    from eigenlens.features.pcanet.devices import check_device
+    from eigenlens._core.devices import check_device
 
     model = load(path)
     if not hasattr(model, "assess"):

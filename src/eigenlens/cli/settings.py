@@ -12,7 +12,7 @@ from eigenlens._core.checks import check_integer, check_option
 from eigenlens._core.errors import InputError
 from eigenlens.cli.options import read_numbers, read_size
 from eigenlens.cli.running import load_classifier
-from eigenlens.evaluation.description import HEAD_NAMES
+from eigenlens.heads.table import head_name
 
 Flags = dict[str, Any]
 
@@ -76,7 +76,7 @@ def _choices_of(earlier: Any) -> Flags:
     }
     if earlier.recipe_ is not None:
         return choices | {"recipe": earlier.recipe_}
-    network, sizing = earlier.networks_[0], earlier.predictor_.extractor.sizings[0]
+    network, sizing = earlier.networks_[0], earlier.union_.sizings[0]
     return choices | {"features": clone(network), "image_size": sizing.shape}
 
 
@@ -123,7 +123,7 @@ def _filters(text: str) -> Any:
 
 
 def _head(flags: Flags, earlier: Any, usual: str) -> Any:
-    earlier_name = None if earlier is None else HEAD_NAMES[earlier.state_tag]
+    earlier_name = None if earlier is None else head_name(earlier)
     name = flags.get("head", earlier_name or usual)
     check_option("--head", name, _HEADS)
     kind, own_flags = _HEADS[name]

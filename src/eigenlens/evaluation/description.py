@@ -1,28 +1,17 @@
 """A model in plain values and plain words."""
 
+from itertools import repeat
 from typing import Any
 
 from eigenlens._core.text import class_names, count
 from eigenlens.evaluation.scores import accuracy_words
-
-HEAD_NAMES = {
-    "kernel_ridge": "ridge",
-    "linear_svm": "svm",
-    "transform_tree_classifier": "tree",
-    "transform_forest_classifier": "forest",
-}
-_HEAD_WORDS = {
-    "ridge": "kernel ridge",
-    "svm": "linear SVM",
-    "tree": "transformation tree",
-    "forest": "transformation forest",
-}
+from eigenlens.heads.table import HEADS, head_name
 
 
 def model_facts(model: Any) -> dict[str, Any]:
     """What ``--json`` says of a model."""
     recipe, validation = model.recipe_, model.validation_
-    rule = model.networks_[0].pixel_rule_
+    rule = model.preprocessor_
     return {
         "classes": class_names(model),
         "class_counts": model.class_counts_.tolist(),
@@ -30,11 +19,11 @@ def model_facts(model: Any) -> dict[str, Any]:
         "recipe": recipe and recipe.name,
         "ingredients": recipe and recipe.weights,
         "networks": [
-            {"name": network_name(network), "size": str(sizing), **_settings(network)}
-            for network, sizing in zip(model.networks_, _sizings(model), strict=True)
+            {"name": network.describe(), "size": str(sizing), **_settings(network)}
+            for network, sizing in zip(model.union_.extractors, model.union_.sizings, strict=True)
         ],
         "compress": _compressed_size(model),
-        "head": HEAD_NAMES[model.head_.state_tag],
+        "head": head_name(model.head_) or type(model.head_).__name__,
         "head_settings": _settings(model.head_),
         "typical_shape": list(model.typical_shape_),
         "n_channels": rule.n_channels,
@@ -56,39 +45,37 @@ def model_summary(model: Any) -> list[tuple[str, str]]:
     if facts["bands"]:
         images += f" (bands {', '.join(map(str, facts['bands']))})"
     images += ", values from {:g} to {:g}".format(*facts["pixel_range"])
-    head = _HEAD_WORDS[facts["head"]]
+    head = HEADS[facts["head"]].words if facts["head"] in HEADS else facts["head"]
     if facts["compress"]:
         head += f", on features compressed to {facts['compress']}"
     trained_on = count(facts["n_training_images"], "image")
     return [
         ("Trained on", f"{trained_on} in {count(len(model.classes_), 'class')}"),
         ("Images", images),
-        ("Features", model.recipe_.describe() if model.recipe_ else _network_words(model)),
+        ("Features", model.recipe_.describe() if model.recipe_ else _extractor_words(model)),
         ("Head", head),
         ("Validation", _validation_words(model)),
     ]
 
 
-def network_name(network: Any) -> str:
-    """As the papers call it, such as "QPCANet-2"."""
-    settings = network.settings()
-    if not settings.n_filters:
-        return "colour histograms"
-    kind = {"quaternion": "QPCANet", "rgb": "RGB PCANet", "gray": "grey PCANet"}[settings.color]
-    if settings.color == "rgb" and network.pixel_rule_.n_channels != 3:
-        kind = "PCANet"
-    return f"{kind}-{len(settings.n_filters)}"
-
-
 def filter_banks(model: Any) -> list[tuple[str, Any]]:
     """A title for each of a classifier's networks that has filters, with the network."""
-    roles = [f" for {name}" for name in model.recipe_.weights] if model.recipe_ else [""]
-    pairs = zip(model.networks_, roles, strict=True)
-    return [(network_name(network) + role, network) for network, role in pairs if network.filters_]
+    roles = [f" for {name}" for name in model.recipe_.weights] if model.recipe_ else repeat("")
+    pairs = zip(model.union_.extractors, roles, strict=False)
+    return [
+        (network.describe() + role, network)
+        for network, role in pairs
+        if getattr(network, "filters_", None)
+    ]
 
 
-def _network_words(model: Any) -> str:
-    (network,), (sizing,) = model.networks_, _sizings(model)
+def _extractor_words(model: Any) -> str:
+    return "; ".join(map(_network_words, model.union_.extractors, model.union_.sizings))
+
+
+def _network_words(network: Any, sizing: Any) -> str:
+    if not hasattr(network, "filters_"):
+        return f"{network.describe()} at {sizing}"
     settings = network.settings()
     kind = "given" if isinstance(settings.filters, list) else settings.filters.replace("pca", "PCA")
     words = [
@@ -102,7 +89,7 @@ def _network_words(model: Any) -> str:
         words.append(f"overlap {network.block_overlap:g}")
     if settings.pooling == "pyramid":
         words.append("a spatial pyramid")
-    return f"{network_name(network)} at {sizing}: {', '.join(words)}"
+    return f"{network.describe()} at {sizing}: {', '.join(words)}"
 
 
 def _validation_words(model: Any) -> str:
@@ -113,10 +100,6 @@ def _validation_words(model: Any) -> str:
     if found.n_classes < len(model.classes_):
         words += f" from only {found.n_classes} of the {len(model.classes_)} classes"
     return words
-
-
-def _sizings(model: Any) -> list[Any]:
-    return model.predictor_.extractor.sizings
 
 
 def _compressed_size(model: Any) -> int | None:

@@ -1,13 +1,13 @@
 """The colour histograms, which restore what mean removal and hashing throw away."""
 
-from dataclasses import dataclass
-from typing import ClassVar
-
 import numpy as np
 
+from eigenlens._core.checks import check_option
 from eigenlens._core.jit import kernel
-from eigenlens._core.state import Saveable, expect, expect_array
-from eigenlens.features.pcanet.pooling import image_histograms
+from eigenlens._core.matrix import ArrayMatrix, StoredMatrix
+from eigenlens._core.state import expect, expect_array
+from eigenlens.features.base import Extractor
+from eigenlens.features.histograms import image_histograms
 
 _YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
 _MAX_AXES = 16
@@ -16,58 +16,86 @@ _N_RANKS = 24
 _JOINT_BINS = {1: (12, 24), 2: (4, 12, 12), 3: (4, 4, 6, 6)}
 
 
-@dataclass(frozen=True, eq=False)
-class ColorSpace(Saveable):
-    """Axes on which brightness comes first, and the training pixels' quantiles along them."""
+class ColorHistogram(Extractor):
+    """Histograms of local contrast, brightness and colour, at the training pixels' quantiles.
 
-    state_tag: ClassVar[str] = "color_space"
+    One is joint. Its bins tell nothing of how far apart two colours are, so each axis also has a
+    cumulative one.
 
-    axes: np.ndarray  # (K, channels)
-    quantiles: np.ndarray  # (1 + K, _N_RANKS - 1): local contrast, then each axis
+    Parameters
+    ----------
+    sqrt : bool, default=True
+        Take the joint histogram's square roots.
+    """
 
-    def project(self, planes: np.ndarray) -> np.ndarray:
-        """(n, channels, H, W) images as (n, K, H, W)."""
-        return _project(self.axes, planes)
+    largest_side = 64
 
-    def histograms(self, projected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The share of pixels in each joint bin, and below each quantile of each axis.
+    def __init__(self, *, sqrt: bool = True) -> None:
+        self.sqrt = sqrt
 
-        Joint bins tell nothing of how far apart two colours are; the cumulative shares do.
-        """
-        values = _with_contrast(projected)
+    def learn(self, planes: list[np.ndarray]) -> None:
+        self.axes_ = color_axes(planes)
+        values = np.hstack([_some(self._values(image[None])[0]) for image in planes])
+        quantiles = np.quantile(values, np.arange(1, _N_RANKS) / _N_RANKS, axis=1).T
+        # Many pixels share a value, such as the zero chroma of grey: rounding must not split them.
+        self.quantiles_ = np.ascontiguousarray(quantiles + 1e-3, np.float32)
+
+    def encode(self, planes: np.ndarray) -> np.ndarray:
+        """(n, 1 + axes, H, W): the ranks of local contrast, and then along each axis."""
+        values = self._values(planes)
         ranks = np.zeros(values.shape, np.uint8)
-        _rank(values, self.quantiles, ranks)
-        joint, bins = np.zeros(ranks[:, 0].shape, np.uint16), _JOINT_BINS[min(len(self.axes), 3)]
+        _rank(values, self.quantiles_, ranks)
+        return ranks.reshape(*ranks.shape[:2], *planes.shape[2:])
+
+    def pool(self, maps: np.ndarray) -> list[StoredMatrix]:
+        ranks = maps.reshape(*maps.shape[:2], -1)
+        joint, bins = np.zeros(ranks[:, 0].shape, np.uint16), _JOINT_BINS[min(len(self.axes_), 3)]
         for axis, n_bins in enumerate(bins):
             joint = joint * n_bins + ranks[:, axis] // (_N_RANKS // n_bins)
+        shares = image_histograms(joint, int(np.prod(bins))) / ranks.shape[2]
         below = image_histograms(ranks, _N_RANKS)[..., :-1].cumsum(axis=-1).reshape(len(ranks), -1)
-        n_pixels = values.shape[2]
-        return image_histograms(joint, int(np.prod(bins))) / n_pixels, below / n_pixels
+        return [
+            ArrayMatrix(np.sqrt(shares) if self.sqrt else shares),
+            ArrayMatrix(below / ranks.shape[2]),
+        ]
 
-    def check_state(self) -> None:
-        expect_array("the colour axes", self.axes, (None, None))
-        expect(1 <= len(self.axes) <= _MAX_AXES, f"there are {len(self.axes)} colour axes")
-        expect_array("the colour quantiles", self.quantiles, (1 + len(self.axes), _N_RANKS - 1))
-        expect(np.abs(self.axes).max() <= 1, "a colour axis is too long")
-        expect(self.axes.dtype == self.quantiles.dtype == np.float32, "colours are not float32")
+    def importances(self) -> list[float]:
+        return [1.0, 0.3]
+
+    def check_parameters(self) -> None:
+        check_option("sqrt", self.sqrt, (False, True))
+
+    def describe(self) -> str:
+        return "colour histograms"
+
+    def check_learned(self) -> None:
+        check_color_axes(self.axes_, self.preprocessor_.n_channels)
+        expect_array("the colour quantiles", self.quantiles_, (1 + len(self.axes_), _N_RANKS - 1))
+        expect(self.quantiles_.dtype == np.float32, "the colour quantiles are not float32")
+
+    def _values(self, planes: np.ndarray) -> np.ndarray:
+        return _with_contrast(project(self.axes_, planes))
 
 
-def learn_color_space(images: list[np.ndarray]) -> ColorSpace:
-    """From (channels, H, W) images: YCbCr for RGB, and otherwise the pixels' principal axes."""
-    n_channels, axes = len(images[0]), _YCBCR
+def color_axes(planes: list[np.ndarray]) -> np.ndarray:
+    """(axes, channels), brightness first: YCbCr for RGB, or else the pixels' principal axes."""
+    n_channels, axes = len(planes[0]), _YCBCR
     if n_channels != 3:
-        pixels = np.hstack([_some(image.reshape(n_channels, -1)) for image in images])
+        pixels = np.hstack([_some(image.reshape(n_channels, -1)) for image in planes])
         axes = np.linalg.eigh(np.atleast_2d(np.cov(pixels, bias=True)))[1].T[::-1][:_MAX_AXES]
         largest = np.take_along_axis(axes, np.abs(axes).argmax(axis=1, keepdims=True), axis=1)
         axes = axes * np.sign(largest) / np.sqrt(n_channels)
-    axes = np.ascontiguousarray(axes, np.float32)
-    values = np.hstack([_some(_with_contrast(_project(axes, image[None]))[0]) for image in images])
-    quantiles = np.quantile(values, np.arange(1, _N_RANKS) / _N_RANKS, axis=1).T
-    # Many pixels share a value, such as the zero chroma of grey: rounding must not split them.
-    return ColorSpace(axes, np.ascontiguousarray(quantiles + 1e-3, np.float32))
+    return np.ascontiguousarray(axes, np.float32)
 
 
-def _project(axes: np.ndarray, planes: np.ndarray) -> np.ndarray:
+def check_color_axes(axes: np.ndarray, n_channels: int) -> None:
+    """Refuse loaded axes that `color_axes` could not have given."""
+    expect_array("the colour axes", axes, (min(n_channels, _MAX_AXES), n_channels))
+    expect(axes.dtype == np.float32 and np.abs(axes).max() <= 1, "a colour axis is too long")
+
+
+def project(axes: np.ndarray, planes: np.ndarray) -> np.ndarray:
+    """(n, channels, H, W) images as (n, axes, H, W)."""
     n, n_channels, height, width = planes.shape
     return (axes @ planes.reshape(n, n_channels, -1)).reshape(n, -1, height, width)
 

@@ -10,41 +10,53 @@ from typing import Any
 
 import numpy as np
 
+from eigenlens._core.errors import InputError
 from eigenlens._core.jit import inlined, kernel
+from eigenlens._core.matrix import ArrayMatrix, StoredMatrix
 from eigenlens._core.simd import LANES, element, load, splat, square_root, store, where_above
+from eigenlens.features.base import Extractor
+from eigenlens.features.color import check_color_axes, color_axes, project
+from eigenlens.features.planes import halve
 
 _N_OCTAVES, _CELL = 3, 4
 _BRIGHTNESS_UNIT, _CHROMA_UNIT = 40, 10  # levels that count as much as a factor of e in contrast
 _VARIANCE_FLOOR = 1e-3
 
 
-def halve(planes: np.ndarray) -> np.ndarray:
-    """Means of 2x2 pixels over the last two axes; an odd last row or column is dropped."""
-    height, width = planes.shape[-2:]
-    halved = np.empty((*planes.shape[:-2], height // 2, width // 2), np.float32)
-    flat = np.ascontiguousarray(planes).reshape(-1, height, width)
-    _halve(flat, halved.reshape(len(flat), height // 2, width // 2))
-    return halved
+class ContrastCovariance(Extractor):
+    """The covariance of edges, spots and colours at three scales, in cells of 4x4 pixels."""
+
+    def learn(self, planes: list[np.ndarray]) -> None:
+        self.axes_ = color_axes(planes)
+
+    def encode(self, planes: np.ndarray) -> np.ndarray:
+        """(n, measures, H // 4, W // 4)."""
+        cells = _measure_cells(project(self.axes_, planes))
+        around = _box_mean(cells)
+        return np.concatenate([around, 2 * _box_mean(np.abs(cells - around))], axis=1)
+
+    def pool(self, maps: np.ndarray) -> list[StoredMatrix]:
+        return [ArrayMatrix(_log_covariance(maps.reshape(*maps.shape[:2], -1)))]
+
+    def importances(self) -> list[float]:
+        return [3.0]
+
+    def check_size(self, height: int, width: int) -> None:
+        if min(height, width) < _CELL:
+            raise InputError(
+                f"contrast_covariance needs at least 4x4 pixels, not images of {height}x{width}."
+            )
+
+    def describe(self) -> str:
+        return "contrast covariance"
+
+    def check_learned(self) -> None:
+        check_color_axes(self.axes_, self.preprocessor_.n_channels)
 
 
-@kernel
-def _halve(planes: np.ndarray, out: np.ndarray) -> None:
-    for plane in range(len(out)):
-        for y in range(out.shape[1]):
-            above, below, row = planes[plane, 2 * y], planes[plane, 2 * y + 1], out[plane, y]
-            for x in range(len(row)):
-                left, right = above[2 * x] + below[2 * x], above[2 * x + 1] + below[2 * x + 1]
-                row[x] = np.float32(0.25) * (left + right)
-
-
-def contrast_covariance(projected: np.ndarray) -> np.ndarray:
-    """The descriptors of (n, K, H, W) images whose first axis is brightness."""
-    cells = _measure_cells(projected)
-    around = _box_mean(cells)
-    measures = np.concatenate([around, 2 * _box_mean(np.abs(cells - around))], axis=1)
-    measures = measures.reshape(*measures.shape[:2], -1)
+def _log_covariance(measures: np.ndarray) -> np.ndarray:
     means = measures.mean(axis=2, keepdims=True)
-    measures -= means
+    measures = measures - means
     covariances = measures @ measures.transpose(0, 2, 1) / measures.shape[2]
     values, vectors = np.linalg.eigh(covariances)
     logs = np.log(np.maximum(values, 0) + _VARIANCE_FLOOR)

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from eigenlens._core.errors import InputError
-from eigenlens._core.inputs import check_groups, check_labels, check_samples
+from eigenlens._core.inputs import check_groups, check_labels, check_samples, check_weights
 from eigenlens._core.matrix import FeatureMatrix
 from eigenlens._core.state import Saveable
 
@@ -15,18 +15,42 @@ from eigenlens._core.state import Saveable
 class Head(ClassifierMixin, BaseEstimator, Saveable):
     """A classifier on a feature matrix that can validate itself far faster than by refitting."""
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Learn from samples ``X`` of shape (n_samples, n_features) and their labels ``y``.
+    held_out_scores_: np.ndarray
 
-        Samples that share a value of ``groups`` are only ever held out together.
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Train.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        groups : array-like of shape (n_samples,), optional
+            Samples that share a value are only ever held out together.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each sample's error counts. A sample of weight 0 is left out.
+
+        Returns
+        -------
+        self
         """
         self.check_parameters()
         matrix = check_samples(self, X, reset=True)
         classes, labels = check_labels(y, len(matrix))
-        if len(classes) < 2:
-            raise InputError(f"Training needs two classes or more, not 1 class: {classes[0]}.")
-        self.classes_ = classes
-        self._fit(matrix, labels, check_groups(groups, len(matrix)))
+        weights = check_weights(sample_weight, getattr(self, "class_weight", None), classes, labels)
+        groups, rows = check_groups(groups, len(matrix)), np.flatnonzero(weights)
+        present, labels = np.unique(labels[rows], return_inverse=True)
+        if len(present) < 2:
+            raise InputError(
+                f"Training needs two classes or more, not 1 class: {classes[present[0]]}."
+            )
+        self.classes_ = classes[present]
+        self._fit(
+            matrix if weights.all() else matrix.take(rows), labels, groups[rows], weights[rows]
+        )
+        if not weights.all():
+            held_out = np.full((len(weights), len(present)), np.nan)
+            held_out[rows] = self.held_out_scores_
+            self.held_out_scores_ = held_out
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -51,7 +75,9 @@ class Head(ClassifierMixin, BaseEstimator, Saveable):
         """
         raise NotImplementedError
 
-    def _fit(self, X: FeatureMatrix, labels: np.ndarray, groups: np.ndarray) -> None:
+    def _fit(
+        self, X: FeatureMatrix, labels: np.ndarray, groups: np.ndarray, weights: np.ndarray
+    ) -> None:
         raise NotImplementedError
 
     def _scores(self, X: FeatureMatrix) -> np.ndarray:

@@ -30,12 +30,6 @@ def held_out_folds(
     return folds
 
 
-def can_be_validated(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Whether each sample's class is still there when the sample's group is held out."""
-    classes_of_groups = np.unique(np.column_stack([labels, groups]), axis=0)[:, 0]
-    return np.bincount(classes_of_groups)[labels] > 1
-
-
 def balanced_blocks(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Groups to leave out together, so that no class is left short while the others are not.
 

@@ -1,31 +1,29 @@
-"""A weighted sum of Gaussian kernels, one for each part of the features, against landmarks."""
+"""A weighted sum of Gaussian kernels, one for each segment of the features, against landmarks."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import numpy as np
 
 from eigenlens._core.matrix import (
     ArrayMatrix,
     FeatureMatrix,
-    StackedMatrix,
     StoredMatrix,
     centred,
+    segments_of,
+    split,
     total_variance,
 )
 from eigenlens._core.parallel import map_chunks, spans
 from eigenlens._core.state import Saveable, expect, expect_array
 
 _ROWS_AT_ONCE = 256
-# Features kept as codes are histograms of small blocks, which want a nearly linear kernel.
-_CODE_WIDENING = 4
+# A segment of so many features is histograms of small blocks, which want a nearly linear kernel.
+_MANY_FEATURES, _WIDENING = 4096, 4
 
 
 @dataclass(frozen=True, eq=False)
 class Term(Saveable):
-    """``weight * exp(-|x - landmark|^2 / width)`` on one part of the features."""
-
-    state_tag: ClassVar[str] = "kernel_term"
+    """``weight * exp(-|x - landmark|^2 / width)`` on one segment of the features."""
 
     landmarks: StoredMatrix
     centre: np.ndarray | None  # already taken from dense landmarks, to keep their precision
@@ -55,16 +53,18 @@ class Term(Saveable):
             expect_array("the landmarks' centre", self.centre, self.landmarks.shape[1:])
         expect_array("the landmarks' norms", self.squared_norms, self.landmarks.shape[:1])
         are_floats = isinstance(self.width, float) and isinstance(self.weight, float)
-        expect(are_floats and self.width > 1e-30 and 0 <= self.weight <= 1, "a kernel is amiss")
+        expect(
+            are_floats and self.width > 1e-30 and 0 <= self.weight <= 1,
+            "a kernel has a bad width or weight",
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel(Saveable):
-    """Similarities from 0 to 1. Each part counts in proportion to its variance."""
-
-    state_tag: ClassVar[str] = "kernel"
+    """Similarities from 0 to 1. Each segment counts in proportion to its variance."""
 
     terms: list[Term]
+    factors: list[float]  # of the segments, which their terms do not see
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -73,11 +73,12 @@ class Kernel(Saveable):
 
     def __call__(self, X: FeatureMatrix, n_landmarks: int | None = None) -> np.ndarray:
         """The (len(X), landmarks) similarities."""
-        pairs = zip(self.terms, split(X)[0], strict=True)
-        first, *others = ((term, part) for term, part in pairs if term.weight)
+        widths = [term.landmarks.shape[1] for term in self.terms]
+        pairs = zip(self.terms, split(X, widths, self.factors), strict=True)
+        first, *others = ((term, segment) for term, segment in pairs if term.weight)
         total = first[0](first[1], n_landmarks)
-        for term, part in others:
-            total += term(part, n_landmarks)
+        for term, segment in others:
+            total += term(segment, n_landmarks)
         return total
 
     def among(self, landmarks: FeatureMatrix, n_jobs: int | None) -> np.ndarray:
@@ -93,30 +94,35 @@ class Kernel(Saveable):
         return matrix
 
     def check_state(self) -> None:
-        expect(all(isinstance(term, Term) for term in self.terms), "a kernel's term is amiss")
+        expect(all(isinstance(term, Term) for term in self.terms), "a kernel has other terms")
         expect(len({len(term.landmarks) for term in self.terms}) == 1, "the landmarks differ")
         expect(any(term.weight for term in self.terms), "a kernel has no weight")
+        expect_array("a kernel's factors", np.array(self.factors), (len(self.terms),))
 
 
 def fit_kernel(landmarks: FeatureMatrix, gamma: float) -> Kernel:
-    """The kernel in which a part's term is ``exp(-gamma)`` at that part's mean squared distance."""
-    parts, factors = split(landmarks)
-    parts, centres = (list(column) for column in zip(*map(centred, parts), strict=True))
-    variances = np.array([total_variance(part) for part in parts])
+    """Each segment's term is ``exp(-gamma)`` at that segment's mean squared distance."""
+    segments, factors = segments_of(landmarks)
+    segments, centres = (list(column) for column in zip(*map(centred, segments), strict=True))
+    variances = np.array([total_variance(segment) for segment in segments])
     variances[variances < 1e-25] = 0
     weights = variances * np.square(factors)
     if not weights.any():
-        weights = np.ones(len(parts))
+        weights = np.ones(len(segments))
     widths = 2 * np.where(variances, variances, 1) / gamma
-    widths[[not isinstance(part, ArrayMatrix) for part in parts]] *= _CODE_WIDENING
+    widths[[segment.shape[1] > _MANY_FEATURES for segment in segments]] *= _WIDENING
     return Kernel(
         [
-            Term(part, centre, part.squared_norms(), float(width), float(weight / weights.sum()))
-            for part, centre, width, weight in zip(parts, centres, widths, weights, strict=True)
-        ]
+            Term(
+                segment,
+                centre,
+                segment.squared_norms(),
+                float(width),
+                float(weight / weights.sum()),
+            )
+            for segment, centre, width, weight in zip(
+                segments, centres, widths, weights, strict=True
+            )
+        ],
+        factors,
     )
-
-
-def split(X: FeatureMatrix) -> tuple[list[Any], list[float]]:
-    """The parts of a feature matrix and their factors."""
-    return (list(X.parts), X.factors) if isinstance(X, StackedMatrix) else ([X], [1.0])

@@ -1,19 +1,18 @@
-"""The default head."""
+"""The exact kernel head, which keeps the features of its training samples."""
 
 from functools import partial
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 
 from eigenlens._core.checks import check_between, check_integer, check_positive
-from eigenlens._core.inputs import expect_classes
+from eigenlens._core.inputs import can_be_validated, expect_classes
 from eigenlens._core.matrix import FeatureMatrix
 from eigenlens._core.parallel import map_chunks
 from eigenlens._core.state import expect, expect_array
 from eigenlens.heads.base import Head
-from eigenlens.heads.folds import balanced_blocks, can_be_validated, held_out_folds, spread_sample
+from eigenlens.heads.folds import balanced_blocks, held_out_folds, spread_sample
 from eigenlens.heads.kernel import Kernel, fit_kernel
-from eigenlens.heads.novelty import fit_familiarity
 from eigenlens.heads.ridge import ALPHAS, Nystroem, RidgeFit, best_fit, fit_exact
 
 DEFAULT_GAMMA = 1.5
@@ -28,8 +27,8 @@ class KernelRidgeClassifier(Head):
     >>> KernelRidgeClassifier().fit([[0], [1], [5], [6]], list("aabb")).predict([[7]])
     array(['b'], dtype='<U1')
 
-    The kernel is Gaussian; features that come in parts, as `ImageClassifier`'s do, get a sum of
-    kernels, one a part. In an unbalanced set, the scores of rare classes are raised by as much as
+    The kernel is Gaussian; features that come in segments, as `ImageClassifier`'s do, get a sum of
+    kernels, one a segment. In an unbalanced set, the scores of rare classes are raised as far as
     the held-out scores support. A sample or group that is over 2% of its class is left out along
     with one from each other class, which keeps the classes in balance.
 
@@ -38,12 +37,15 @@ class KernelRidgeClassifier(Head):
     alpha : float, optional
         The ridge. By default, the one from 0.001 to 10 with the least held-out error.
     gamma : float, default=1.5
-        The kernel is ``exp(-gamma)`` at the mean squared distance between samples. Histograms
-        of small blocks, within an `ImageClassifier`, get a kernel four times as wide.
+        The kernel is ``exp(-gamma)`` at the mean squared distance between samples. A segment
+        of over 4,096 features, such as histograms of small blocks, gets one four times as wide.
     max_landmarks : int, default=4096
         With more samples than this, the fit is on that many Nystroem features, takes time linear in
-        the samples, and holds one part of them out in place of leave-one-out.
+        the samples, and holds one fold of them out in place of leave-one-out.
+    class_weight : dict or "balanced", optional
+        A factor on the errors of each class.
     n_jobs : int, default=-1
+        Threads; -1 is every core.
 
     Attributes
     ----------
@@ -54,35 +56,20 @@ class KernelRidgeClassifier(Head):
         NaN for samples that were never held out. Not saved.
     """
 
-    state_tag: ClassVar[str] = "kernel_ridge"
-    state_fields: ClassVar[tuple[str, ...]] = (
-        "classes_",
-        "n_features_in_",
-        "kernel_",
-        "alpha_",
-        "dual_coef_",
-        "intercept_",
-    )
-
     def __init__(
         self,
         *,
         alpha: float | None = None,
         gamma: float = DEFAULT_GAMMA,
         max_landmarks: int = 4096,
+        class_weight: Any = None,
         n_jobs: int | None = -1,
     ) -> None:
         self.alpha = alpha
         self.gamma = gamma
         self.max_landmarks = max_landmarks
+        self.class_weight = class_weight
         self.n_jobs = n_jobs
-
-    def scores_of_similarities(self, similarities: np.ndarray) -> np.ndarray:
-        """Scores from the values of ``kernel_``.
-
-        :meta private:
-        """
-        return similarities @ self.dual_coef_ + self.intercept_
 
     def check_parameters(self) -> None:
         """:meta private:"""
@@ -100,32 +87,31 @@ class KernelRidgeClassifier(Head):
         expect_array("dual_coef_", self.dual_coef_, (self.kernel_.shape[0], len(self.classes_)))
         expect_array("intercept_", self.intercept_, (len(self.classes_),))
 
-    def _fit(self, X: FeatureMatrix, labels: np.ndarray, groups: np.ndarray) -> None:
+    def _fit(
+        self, X: FeatureMatrix, labels: np.ndarray, groups: np.ndarray, weights: np.ndarray
+    ) -> None:
         alphas = ALPHAS if self.alpha is None else (float(self.alpha),)
-        priors = np.bincount(labels) / len(labels)
+        priors = np.bincount(labels, weights) / weights.sum()
         targets = (labels[:, None] == np.arange(len(priors))) - priors
         if len(X) <= self.max_landmarks:
-            gram = self._set_landmarks(X, np.arange(len(X)), groups, len(X))
+            gram = self._set_landmarks(X, np.arange(len(X)))
             fit = best_fit(
-                partial(fit_exact, gram, targets, balanced_blocks(labels, groups)), alphas
+                partial(fit_exact, gram, targets, balanced_blocks(labels, groups), weights=weights),
+                alphas,
             )
         else:
-            fit = self._fit_nystroem(X, labels, targets, groups, alphas)
+            fit = self._fit_nystroem(X, labels, targets, groups, weights, alphas)
         held_out = fit.held_out + priors
         held_out[~can_be_validated(labels, groups)] = np.nan
-        boosts = _balance(held_out, labels, priors)
+        boosts = _balance(held_out, labels, priors) if (weights == 1).all() else 1
         self.alpha_, self.held_out_scores_ = fit.alpha, held_out * boosts
         self.dual_coef_, self.intercept_ = fit.coefficients * boosts, priors * boosts
 
-    def _set_landmarks(
-        self, X: FeatureMatrix, rows: np.ndarray, groups: np.ndarray, n_typical: int
-    ) -> np.ndarray:
+    def _set_landmarks(self, X: FeatureMatrix, rows: np.ndarray) -> np.ndarray:
         """Fit the kernel on ``rows``, and return their similarities."""
         landmarks = X.take(rows)
         self.kernel_ = fit_kernel(landmarks, self.gamma)
-        gram = self.kernel_.among(landmarks, self.n_jobs)
-        self.familiarity_ = fit_familiarity(gram, groups[rows], n_typical)
-        return gram
+        return self.kernel_.among(landmarks, self.n_jobs)
 
     def _fit_nystroem(
         self,
@@ -133,6 +119,7 @@ class KernelRidgeClassifier(Head):
         labels: np.ndarray,
         targets: np.ndarray,
         groups: np.ndarray,
+        weights: np.ndarray,
         alphas: tuple[float, ...],
     ) -> RidgeFit:
         """Half the landmarks are a fair sample, and half those that it explains worst."""
@@ -140,15 +127,15 @@ class KernelRidgeClassifier(Head):
         pool = np.random.default_rng(0).permutation(np.setdiff1d(np.arange(len(X)), held))
         fair = pool[spread_sample(labels[pool], self.max_landmarks // 2)]
         candidates = pool[~np.isin(pool, fair)][: _CANDIDATES_A_LANDMARK * self.max_landmarks]
-        gram = self._set_landmarks(X, fair, groups, len(fair))
+        gram = self._set_landmarks(X, fair)
         first = fit_exact(gram, targets[fair], np.arange(len(fair)), _FIRST_ALPHA).coefficients
         errors = np.square(self._times_kernel(X, candidates, first) - targets[candidates]).sum(
             axis=1
         )
         # Held samples only fill up, unranked: choosing by their labels would flatter their scores.
         rows = np.concatenate([fair, candidates[np.argsort(-errors)], held])[: self.max_landmarks]
-        gram = self._set_landmarks(X, rows, groups, len(fair))
-        system = Nystroem(X, targets, self.kernel_, gram, held, self.n_jobs)
+        gram = self._set_landmarks(X, rows)
+        system = Nystroem(X, targets, weights, self.kernel_, gram, held, self.n_jobs)
         fit = best_fit(system.fit, alphas if len(held) else alphas[:2])
         system.add(held)
         return fit._replace(coefficients=system.fit(fit.alpha).coefficients)

@@ -1,7 +1,7 @@
 """Kernel ridge regression, with the predictions that each sample gets when it is held out."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, lapack
@@ -24,14 +24,16 @@ class RidgeFit(NamedTuple):
     error: float
 
 
-def fit_exact(gram: np.ndarray, targets: np.ndarray, groups: np.ndarray, alpha: float) -> RidgeFit:
+def fit_exact(
+    gram: np.ndarray, targets: np.ndarray, groups: np.ndarray, alpha: float, weights: Any = 1.0
+) -> RidgeFit:
     """Leave each group out in closed form.
 
-    With ``G = (K + alpha I)^-1`` and coefficients ``A = G Y``, leaving group ``g`` out changes its
-    residuals to ``G[g, g]^-1 A[g]``.
+    With ``G = (K + alpha / weights)^-1`` and coefficients ``A = G Y``, leaving group ``g`` out
+    changes its residuals to ``G[g, g]^-1 A[g]``.
     """
     shifted = gram.copy()
-    shifted.flat[:: len(gram) + 1] += alpha
+    shifted.flat[:: len(gram) + 1] += alpha / weights
     factor = cholesky(shifted.T, lower=True, overwrite_a=True, check_finite=False)
     root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0].T  # G = root @ root.T
     coefficients = root @ (root.T @ targets)
@@ -39,7 +41,12 @@ def fit_exact(gram: np.ndarray, targets: np.ndarray, groups: np.ndarray, alpha: 
     for group in np.flatnonzero(np.bincount(groups) > 1):
         rows = np.flatnonzero(groups == group)
         residuals[rows] = np.linalg.solve(root[rows] @ root[rows].T, coefficients[rows])
-    return RidgeFit(alpha, coefficients, targets - residuals, float(np.square(residuals).mean()))
+    return RidgeFit(
+        alpha,
+        coefficients,
+        targets - residuals,
+        float((np.square(residuals).mean(axis=1) * weights).mean()),
+    )
 
 
 def best_fit(fit: Callable[[float], RidgeFit], alphas: tuple[float, ...]) -> RidgeFit:
@@ -69,12 +76,14 @@ class Nystroem:
         self,
         X: FeatureMatrix,
         targets: np.ndarray,
+        weights: np.ndarray,
         kernel: Kernel,
         among_landmarks: np.ndarray,
         held: np.ndarray,
         n_jobs: int | None,
     ) -> None:
         self.X, self.targets, self.kernel, self.held, self.n_jobs = X, targets, kernel, held, n_jobs
+        self.roots = np.sqrt(weights)[:, None]
         self.penalty = among_landmarks
         self.penalty.flat[:: len(among_landmarks) + 1] += 1e-3  # equal landmarks make it singular
         self.normal = np.zeros(among_landmarks.shape)
@@ -87,9 +96,9 @@ class Nystroem:
         with reporting("Training", len(rows)) as advance:
             for span in spans(len(rows), _ROWS_A_SUM):
                 chunk = rows[span.start : span.stop]
-                similarities = self._similarities(chunk).astype(np.float64)
+                similarities = self._similarities(chunk) * self.roots[chunk]
                 self.normal += similarities.T @ similarities
-                self.right += similarities.T @ self.targets[chunk]
+                self.right += similarities.T @ (self.targets[chunk] * self.roots[chunk])
                 advance(len(chunk))
 
     def fit(self, alpha: float) -> RidgeFit:
@@ -102,7 +111,7 @@ class Nystroem:
             np.full_like(self.targets, np.nan),
         )
         held_out[scored] = self.held_similarities @ coefficients
-        error = np.square(held_out[scored] - self.targets[scored]).sum()
+        error = np.square((held_out[scored] - self.targets[scored]) * self.roots[scored]).sum()
         return RidgeFit(alpha, coefficients, held_out, float(error))
 
     def _similarities(self, rows: np.ndarray) -> np.ndarray:

@@ -1,7 +1,5 @@
 """The QPCANet paper's head."""
 
-from typing import ClassVar
-
 import numpy as np
 
 from eigenlens._core.checks import check_between, check_option
@@ -48,14 +46,6 @@ class LinearSVMClassifier(Head):
         NaN for samples that were never held out. Not saved.
     """
 
-    state_tag: ClassVar[str] = "linear_svm"
-    state_fields: ClassVar[tuple[str, ...]] = (
-        "classes_",
-        "n_features_in_",
-        "weights_",
-        "intercept_",
-    )
-
     def __init__(
         self,
         *,
@@ -84,7 +74,11 @@ class LinearSVMClassifier(Head):
         expect_array("the weights", self.weights_, (self.n_features_in_, len(self.classes_)))
         expect_array("the intercepts", self.intercept_, (len(self.classes_),))
 
-    def _fit(self, X: FeatureMatrix, labels: np.ndarray, groups: np.ndarray) -> None:
+    def _fit(
+        self, X: FeatureMatrix, labels: np.ndarray, groups: np.ndarray, weights: np.ndarray
+    ) -> None:
+        if (weights != 1).any():
+            raise InputError("LinearSVMClassifier takes no weights.")
         check_weight_count(X.shape[1], len(self.classes_))
         signs = np.where(labels[:, None] == np.arange(len(self.classes_)), 1.0, -1.0)
         X, mean = centred(X)

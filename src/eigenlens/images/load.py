@@ -9,8 +9,8 @@ from eigenlens._core.checks import check_pair
 from eigenlens._core.errors import InputError
 from eigenlens._core.parallel import map_chunks, spans
 from eigenlens.images.resize import resize
+from eigenlens.images.scan import scan
 from eigenlens.images.source import as_source
-from eigenlens.images.survey import survey
 
 _SMALLEST_MIN_SIDE = 256
 
@@ -49,7 +49,7 @@ def load_images(
     """
     wanted = None if size is None else check_pair("size", size)
     min_side = None if wanted is None else max(_SMALLEST_MIN_SIDE, 2 * max(wanted))
-    found = survey(as_source(paths, min_side=min_side, bands=bands), n_jobs=n_jobs)
+    found = scan(as_source(paths, min_side=min_side, bands=bands), n_jobs=n_jobs)
     source, shapes = found.source, found.shapes
     if wanted is None and (other := int((shapes != shapes[0]).any(axis=1).argmax())):
         raise InputError(
@@ -58,16 +58,16 @@ def load_images(
             f"{tuple(shapes[other].tolist())}."
         )
     height, width = wanted or shapes[0].tolist()
-    is_eight_bit = found.any_bytes or (found.rule.low, found.rule.high) == (0, 1)
+    is_eight_bit = found.any_bytes or (found.preprocessor.low, found.preprocessor.high) == (0, 1)
     dtype = np.uint8 if is_eight_bit and found.all_levels else np.float32
-    images = np.empty((len(source), height, width, found.rule.n_channels), dtype)
+    images = np.empty((len(source), height, width, found.preprocessor.n_channels), dtype)
 
     def fill(span: range) -> None:
         for i in span:
             if not is_eight_bit:
                 images[i] = resize(source.read(i), (height, width))
                 continue
-            image = resize(found.rule.read(source, i), (height, width))
+            image = resize(found.preprocessor.read(source, i), (height, width))
             images[i] = image if dtype == np.uint8 else image.clip(0, 255) / np.float32(255)
 
     for _ in map_chunks(fill, spans(len(source), 64), n_jobs=n_jobs):

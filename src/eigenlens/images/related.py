@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from eigenlens._core.inputs import can_be_validated
 from eigenlens._core.parallel import spans
-from eigenlens.features.pcanet.engine import to_grey
-from eigenlens.heads.folds import can_be_validated
+from eigenlens.images.layout import luma
 from eigenlens.images.resize import resize
 
 _SIDE = 12
@@ -32,7 +32,9 @@ _ORBITS = np.stack(
 def fingerprints(images: list[np.ndarray]) -> np.ndarray:
     """Thumbnails that saving again, resizing, brightening, flipping or turning hardly change."""
     thumbnails = np.array([resize(image, (_SIDE, _SIDE)) for image in images], np.float32)
-    grey = to_grey(np.moveaxis(thumbnails, 3, 1)).reshape(len(images), -1)
+    grey = (luma(thumbnails) if thumbnails.shape[3] == 3 else thumbnails.mean(axis=3)).reshape(
+        len(images), -1
+    )
     prints = np.sort(grey[:, _ORBITS], axis=2).reshape(len(images), -1)
     prints -= prints.mean(axis=1, keepdims=True)
     deviations = prints.std(axis=1, keepdims=True)

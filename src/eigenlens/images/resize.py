@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from eigenlens._core.jit import kernel
+from eigenlens._core.jit import inlined, kernel
 from eigenlens.images.layout import read_only
 from eigenlens.images.levels import eight_bit_twin
 
@@ -98,7 +98,7 @@ def _resample(
                 row[x] = source[x * _STRIP]
 
 
-@kernel
+@inlined
 def _mix_rows(rows: np.ndarray, sources: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     """out[i] = sum over t of weights[i, t] * rows[sources[i, t]]."""
     for i in range(len(sources)):

@@ -1,44 +1,38 @@
-"""The classifier that joins a network, an optional compression and a head."""
+"""The classifier that joins extractors, an optional compression and a head."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from functools import partial
 from itertools import islice
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
-from eigenlens._core.checks import check_option, check_pair
+from eigenlens._core.cautions import Caution
+from eigenlens._core.checks import check_integer, check_option, check_pair
 from eigenlens._core.errors import InputError
 from eigenlens._core.inputs import expect_classes
-from eigenlens._core.matrix import StackedMatrix
-from eigenlens._core.parallel import map_chunks
-from eigenlens._core.state import Saveable, expect, expect_array
-from eigenlens.features.pcanet.devices import check_device
+from eigenlens._core.matrix import FeatureMatrix
+from eigenlens._core.parallel import map_in_rounds
+from eigenlens._core.state import Saveable, expect, expect_array, expect_type
+from eigenlens.features.base import as_output, feature_names, with_image_tags
 from eigenlens.features.pcanet.networks import Network
-from eigenlens.heads.calibration import fit_sharpness, log_probabilities
-from eigenlens.heads.folds import spread_sample
-from eigenlens.heads.kernel import fit_kernel
-from eigenlens.heads.kernel_ridge import DEFAULT_GAMMA
-from eigenlens.heads.novelty import fit_familiarity
-from eigenlens.heads.svm import LinearSVMClassifier, check_weight_count
-from eigenlens.images.related import join_copies
-from eigenlens.images.source import ImageSource, as_source, check_bands
-from eigenlens.models.decision import Decider, fit_decider, make_template
-from eigenlens.models.extraction import Extractor, extract_all, weighed
-from eigenlens.models.planning import plan_network, plan_recipe
-from eigenlens.models.prediction import Predictor
-from eigenlens.models.recipes import MAX_RECIPE_SIDE, RECIPES, Recipe
+from eigenlens.features.union import WeightedUnion
+from eigenlens.heads.adapter import Samples, class_scores, compress, fit_head
+from eigenlens.heads.calibration import fit_temperature, log_probabilities
+from eigenlens.heads.novelty import Novelty, fit_novelty
+from eigenlens.heads.table import default_head, head_name, make_head
+from eigenlens.images.preprocess import Preprocessor
+from eigenlens.images.scan import digest
+from eigenlens.images.source import ImageSource
+from eigenlens.models.planning import Planner, share_run_time
+from eigenlens.models.recipes import Recipe
 from eigenlens.models.results import Assessment, TrainingNotes, Validation, summarise
-from eigenlens.models.sizing import Sizing
+from eigenlens.models.selection import select_features
 from eigenlens.models.training_set import TrainingSet, read_training_set
 
-_LEAST_READ_SIDE = 256
-_WEIGHING_SAMPLE = 1024
-_FEWEST_REFERENCES, _MOST_REFERENCES = 64, 256
+_UNCALIBRATED_TEMPERATURE = 0.25
 
 
 class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
@@ -50,8 +44,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
 
     Parameters
     ----------
-    features : QPCANet or PCANet, optional
-        By default the features are a recipe's.
+    features : extractor, scikit-learn transformer, or list of those, optional
+        Such as `QPCANet`. A list is blended, with weights selected by validation. Another
+        library's transformer gets arrays (n, H, W, C) of one size, and is fitted on a sample of
+        them without labels. By default the features are a recipe's.
     recipe : str or Recipe, optional
         "texture", "oriented", "layout", "object", "color", or an earlier model's ``recipe_``. By
         default it is chosen, and blended with others, from the training images.
@@ -64,15 +60,17 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
     compress : int or transformer, optional
         Put between the features and the head; a number means a `LowRankTransform` of that size.
     head : "ridge", "svm", "tree", "forest" or any scikit-learn classifier, optional
-        By default "ridge" (`KernelRidgeClassifier`) for a recipe, and "svm"
-        (`LinearSVMClassifier`) with ``features``.
+        By default "ridge" (`KernelRidgeClassifier`); after one network
+        of your own, "svm" (`LinearSVMClassifier`).
+    class_weight : dict or "balanced", optional
+        A factor on the errors of each class.
     validate : bool, default=True
         Hold images out to estimate the accuracy and calibrate the probabilities. That is nearly
         free with "ridge" and "svm", and costs up to five more fits otherwise.
     n_jobs : int, default=-1
-        Threads; -1 is every core.
+        Threads; -1 is every core. An extractor or a head that has its own keeps it.
     device : str, default="cpu"
-        "cuda" computes the features with PyTorch on a GPU.
+        "cuda" computes the features with PyTorch on a GPU. The same goes for that.
 
     Attributes
     ----------
@@ -84,32 +82,31 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         None if no image could be held out.
     typical_shape_ : (height, width)
         The median size of the training images.
+    cautions_ : list of Caution
+        What training found that changes how the estimate should be read.
+    union_ : WeightedUnion
+        The preprocessor, and the fitted ``extractors`` with their ``sizings``.
     networks_ : list of QPCANet or PCANet
+        Those of the extractors that are networks.
     compressor_, head_ : estimators
         They know the classes by their positions in ``classes_``.
     training_notes_ : TrainingNotes
         Held-out probabilities, duplicates and unreadable files. Not saved.
     """
 
-    state_tag: ClassVar[str] = "image_classifier"
-    state_fields: ClassVar[tuple[str, ...]] = (
-        "classes_",
-        "class_counts_",
-        "recipe_",
-        "validation_",
-        "typical_shape_",
-        "predictor_",
-    )
+    # Where metadata routing is on, a search's groups reach the estimate without being asked for.
+    __metadata_request__fit = {"groups": True, "skip_unreadable": UNUSED}  # noqa: RUF012
 
     def __init__(
         self,
         *,
-        features: Network | None = None,
+        features: Any = None,
         recipe: str | Recipe | None = None,
         image_size: Any = None,
         bands: Any = None,
         compress: Any = None,
         head: Any = None,
+        class_weight: Any = None,
         validate: bool = True,
         n_jobs: int | None = -1,
         device: str = "cpu",
@@ -120,11 +117,20 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         self.bands = bands
         self.compress = compress
         self.head = head
+        self.class_weight = class_weight
         self.validate = validate
         self.n_jobs = n_jobs
         self.device = device
 
-    def fit(self, X: Any, y: Any, groups: Any = None, *, skip_unreadable: bool = False) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        *,
+        sample_weight: Any = None,
+        skip_unreadable: bool = False,
+    ) -> Self:
         """Train.
 
         Parameters
@@ -133,181 +139,249 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         y : array-like of shape (n,)
         groups : array-like of shape (n,), optional
             Related images, such as tiles of one scene, share a value, and are only ever held out
-            together: in choosing the recipe, in calibrating and in the estimate.
+            together: in selecting the recipe, in calibrating and in the estimate.
+        sample_weight : array-like of shape (n,), optional
+            How much each image's error counts in the head. An image of weight 0 is left out.
         skip_unreadable : bool, default=False
             Leave out files that cannot be read, in place of raising `UnreadableImageError`.
+
+        Returns
+        -------
+        self
         """
-        size = self._check_parameters()
-        default_head = "ridge" if self.features is None else "svm"
-        head = default_head if self.head is None else self.head
-        template = make_template(self.compress, head, self.n_jobs)
-        source = self._training_source(X, size)
-        data = read_training_set(source, y, groups, self.n_jobs, skip_unreadable)
-        recipe, extractor = self._plan(data, size)
-        if isinstance(template.head, LinearSVMClassifier) and template.compressor is None:
-            check_weight_count(extractor(extractor.blank()).shape[1], len(data.classes))
-        may_halve = recipe is not None and template.is_kernel_ridge
-        features, prints = extract_all(extractor, data.source, self.n_jobs, may_halve=may_halve)
-        groups = join_copies(data.groups, data.labels, data.digests, prints)
-        data = replace(data, source=source, groups=groups)  # lets the decoded images go
-        if recipe is not None:
-            sample = features.take(spread_sample(data.labels, _WEIGHING_SAMPLE))
-            extractor = weighed(extractor, sample, [*recipe.weights.values()])
-            features = StackedMatrix(features.parts, extractor.factors or features.factors)
-        self._fit_head(template, extractor, features, data)
-        self.recipe_, self.typical_shape_ = recipe, data.typical_shape
+        check_option("validate", self.validate, (False, True))
+        planner, compressor, head = Planner(self), self._compressor(), self._head()
+        data = read_training_set(
+            planner.source(X),
+            y,
+            groups,
+            sample_weight,
+            self.class_weight,
+            n_jobs=self.n_jobs,
+            skip_unreadable=skip_unreadable,
+        )
+        plan = planner.plan(data.scan)
+        if plan.is_settled and compressor is None and head_name(head) == "svm":
+            from eigenlens.heads.svm import check_weight_count
+
+            check_weight_count(plan.union.of_blank().shape[1], len(data.classes))
+        takes_rows = plan.is_recipe and compressor is None and head_name(head) == "ridge"
+        recipe, union, features = select_features(plan, data, self.n_jobs, may_halve=takes_rows)
+        samples = Samples(features, data.labels, data.groups, data.weights)
+        self.compressor_, self.head_, held_out = fit_head(compressor, head, samples, self.validate)
+        # Compression drops just what makes an image strange, so novelty is judged before it.
+        self.novelty_, novelty = fit_novelty(features, data.labels, data.groups, self.n_jobs)
+        self._calibrate(held_out, data)
+        self._take_notes(held_out, novelty, data)
+        self.recipe_, self.union_, self.typical_shape_ = recipe, union, data.scan.typical_shape
         self.classes_, self.class_counts_ = data.classes, np.bincount(data.labels)
+        self.cautions_: list[Caution] = []
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each image."""
+        """The likeliest class of each image.
+
+        Parameters
+        ----------
+        X : array (n, H, W) or (n, H, W, C), or sequence of arrays, PIL images or paths
+
+        Returns
+        -------
+        labels : ndarray of shape (n,)
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Calibrated probabilities, of shape (n, n_classes), in the order of ``classes_``."""
-        source = self._source(X)
-        return np.vstack(list(self._map(self.predictor_.probabilities, source)))
+        """Calibrated probabilities.
+
+        Parameters
+        ----------
+        X : array (n, H, W) or (n, H, W, C), or sequence of arrays, PIL images or paths
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n, n_classes)
+            In the order of ``classes_``.
+        """
+        return np.vstack(list(self._map(self._predict_chunk, self._source(X))))
 
     def assess(self, X: Any) -> Iterator[Assessment]:
         """Judge images a chunk at a time, also by how unfamiliar they are.
 
-        An image that cannot be used gets an error in its row. ``X`` may be an iterator of paths,
-        of any length: it is consumed as the results are, in constant memory.
+        Parameters
+        ----------
+        X : images as for `predict`, or an iterator of them
+            An iterator may have any length: it is consumed as the results are, in constant memory.
+
+        Yields
+        ------
+        Assessment
+            An image that cannot be used gets an error in its row.
         """
-        self._prepare()
-        notes = getattr(self, "training_notes_", None)
-        assess = partial(self.predictor_.assess, training_digests=notes and notes.digests)
-        return self._map(assess, X if isinstance(X, Iterator) else self._source(X))
+        check_is_fitted(self)
+        return self._map(self._assess_chunk, X if isinstance(X, Iterator) else self._source(X))
 
     def transform(self, X: Any) -> Any:
-        """The features that the head sees: a float32 array, or CSR for block histograms."""
+        """The features that the head sees.
+
+        Parameters
+        ----------
+        X : array (n, H, W) or (n, H, W, C), or sequence of arrays, PIL images or paths
+
+        Returns
+        -------
+        features : float32 ndarray of shape (n, n_features)
+            A CSR matrix if it holds histograms of small blocks.
+        """
         source = self._source(X)
-        features, _ = extract_all(self.predictor_.extractor, source, self.n_jobs)
-        array = self.predictor_.decider.compress(features).to_array()
-        return sparse.csr_matrix(array) if sparse.issparse(array) else array
+        return as_output(compress(self.compressor_, self.union_.extract_all(source, self.n_jobs)))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Names for the columns of `transform`, of shape (n_features,)."""
+        check_is_fitted(self)
+        return feature_names(self, compress(self.compressor_, self.union_.of_blank()).shape[1])
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. ``head__alpha`` and the like also reach a head that is given by name.
+
+        Returns
+        -------
+        self
+        """
+        super().set_params(**{name: value for name, value in params.items() if "__" not in name})
+        nested = {name: value for name, value in params.items() if "__" in name}
+        for owner in {name.partition("__")[0] for name in nested}:
+            if owner == "head" and not hasattr(self.head, "fit"):
+                self.head = make_head(self.head or default_head(self.features))
+            if owner == "compress":
+                self.compress = self._compressor()
+            if not hasattr(value := getattr(self, owner, self), "set_params"):
+                raise InputError(
+                    f"{owner} is {value!r}, which has no parameters: to set {owner}__..., pass one "
+                    "estimator, such as features=QPCANet() or compress=LowRankTransform()."
+                )
+        return super().set_params(**nested)
+
+    @property
+    def preprocessor_(self) -> Preprocessor:
+        return self.union_.preprocessor
 
     @property
     def networks_(self) -> list[Network]:
-        return self.predictor_.extractor.networks
-
-    @property
-    def compressor_(self) -> Any:
-        return self.predictor_.decider.compressor
-
-    @property
-    def head_(self) -> Any:
-        return self.predictor_.decider.head
+        return [own for own in self.union_.extractors if isinstance(own, Network)]
 
     def check_state(self) -> None:
-        """:meta private:"""
         expect_classes(self.classes_)
         expect_array("class_counts_", self.class_counts_, self.classes_.shape, "i")
-        expect(isinstance(self.recipe_, Recipe | None), "the recipe is amiss")
-        expect(isinstance(self.validation_, Validation | None), "the validation is amiss")
-        expect(
-            self.typical_shape_ == check_pair("The shape", self.typical_shape_), "a size is amiss"
-        )
-        expect(isinstance(self.predictor_, Predictor), "the predictor is missing")
-        check_bands(self.bands)
-        # Each part has checked itself; one image shows whether they fit each other.
-        self.predictor_.check_parts_fit(len(self.classes_))
+        expect_type("the recipe", self.recipe_, Recipe | None)
+        expect_type("the validation", self.validation_, Validation | None)
+        expect_type("the features", self.union_, WeightedUnion)
+        expect_type("the novelty score", self.novelty_, Novelty)
+        expect(all(isinstance(c, Caution) for c in self.cautions_), "a caution is no caution")
+        expect(self.typical_shape_ == check_pair("The shape", self.typical_shape_), "a bad size")
+        if self.temperature_ is not None or not hasattr(self.head_, "predict_proba"):
+            is_float = isinstance(self.temperature_, float)
+            expect(is_float and 1e-30 < self.temperature_ < 1e30, "a bad temperature")
+        numbers = np.arange(len(self.classes_))
+        expect(np.array_equal(self.head_.classes_, numbers), "the head has other classes")
+        share_run_time(self, self.union_)
+        # Each piece has checked itself; one image shows whether they fit each other.
+        features = self.union_.of_blank()
+        expect(self._probabilities(features).shape == (1, len(numbers)), "the head does not fit")
+        self.novelty_.scores(features)
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
-        return tags
+        return with_image_tags(super().__sklearn_tags__())
 
-    def _check_parameters(self) -> tuple[int, int] | None:
-        """Refuse what can be refused without images; return the wanted size."""
-        check_device(self.device)
-        check_option("validate", self.validate, (False, True))
-        if self.features is not None:
-            if not isinstance(self.features, Network):
-                raise InputError(f"features must be a QPCANet or a PCANet, not {self.features!r}.")
-            if self.recipe is not None:
-                raise InputError(f"Give either features or recipe={self.recipe!r}, not both.")
-        if not isinstance(self.recipe, Recipe):
-            check_option("recipe", self.recipe, (None, *RECIPES))
-        elif self.image_size is not None:
-            raise InputError(
-                f"An earlier recipe has its own size, not image_size={self.image_size}."
-            )
-        size = None if self.image_size is None else check_pair("image_size", self.image_size)
-        if size is not None:
-            Sizing(shape=size).check_state()
-            if self.features is None and size[0] * size[1] > MAX_RECIPE_SIDE**2:
-                raise InputError(
-                    f"An image_size of {size[0]}x{size[1]} is over a recipe's limit, the area of "
-                    f"{MAX_RECIPE_SIDE}x{MAX_RECIPE_SIDE}: lower it, or train on tiles."
-                )
-        if self.features is not None:
-            settings = self.features.settings()
-            if size is not None:
-                settings.check_size(*size)
-        return size
+    def _compressor(self) -> Any:
+        if self.compress is None or hasattr(self.compress, "fit"):
+            return self.compress
+        from eigenlens.subspace.transform import LowRankTransform  # most runs do without
 
-    def _training_source(self, X: Any, size: tuple[int, int] | None) -> ImageSource:
-        source = as_source(X, bands=self.bands)
-        if self.features is not None and size is None and source.all_arrays:
-            return source
-        sides = [*(size or ())]
-        if isinstance(self.recipe, Recipe):
-            sides = [max(sizing.shape_for((1, 1))) // 2 for sizing in self.recipe.sizings.values()]
-        return as_source(source, min_side=max(_LEAST_READ_SIDE, 2 * max(sides, default=0)))
+        return LowRankTransform(n_components=check_integer("compress", self.compress))
 
-    def _plan(self, data: TrainingSet, size: Any) -> tuple[Recipe | None, Extractor]:
-        run_time: dict[str, Any] = {"n_jobs": self.n_jobs, "device": self.device}
-        if self.features is None:
-            return plan_recipe(data, self.recipe, size, **run_time)
-        return None, plan_network(data, self.features, size, **run_time)
+    def _head(self) -> Any:
+        head = default_head(self.features) if self.head is None else self.head
+        head = clone(head) if hasattr(head, "fit") and hasattr(head, "predict") else make_head(head)
+        if isinstance(head, Saveable) and getattr(head, "n_jobs", None) == -1:
+            head.n_jobs = self.n_jobs  # type: ignore[attr-defined]
+        if hasattr(head, "check_parameters"):
+            head.check_parameters()
+        return head
 
-    def _fit_head(
-        self, template: Decider, extractor: Extractor, features: StackedMatrix, data: TrainingSet
-    ) -> None:
-        decider, held_out = fit_decider(template, features, data.labels, data.groups, self.validate)
+    def _calibrate(self, held_out: np.ndarray, data: TrainingSet) -> None:
         judged = np.flatnonzero(~np.isnan(held_out[:, 0]) & data.is_first_copy)
         scores, labels = held_out[judged], data.labels[judged]
-        sharpness = fit_sharpness(scores, labels) if len(judged) else 4.0
-        if decider.is_kernel_ridge:
-            reference, familiarity = None, decider.head.familiarity_
-        else:
-            # Compression drops just what makes an image strange, so these are kept whole.
-            size = np.clip(len(features) // 24, _FEWEST_REFERENCES, _MOST_REFERENCES)
-            rows = spread_sample(data.labels, int(size))
-            landmarks = features.take(rows)
-            reference = fit_kernel(landmarks, DEFAULT_GAMMA)
-            gram = reference.among(landmarks, self.n_jobs)
-            familiarity = fit_familiarity(gram, data.groups[rows])
-        self.predictor_ = Predictor(extractor, decider, sharpness, reference, familiarity)
         self.validation_ = summarise(scores.argmax(axis=1), labels) if len(judged) else None
-        order = np.argsort(data.positions)
+        self.temperature_: Any = None  # the head's own probabilities
+        if len(judged):
+            self.temperature_ = fit_temperature(scores, labels)
+        elif not hasattr(self.head_, "predict_proba"):
+            self.temperature_ = _UNCALIBRATED_TEMPERATURE
+
+    def _take_notes(self, held_out: np.ndarray, novelty: np.ndarray, data: TrainingSet) -> None:
+        order = np.argsort(data.scan.kept)
         self.training_notes_ = TrainingNotes(
-            positions=data.positions[order],
+            positions=data.scan.kept[order],
             labels=data.labels[order],
-            held_out_proba=np.exp(log_probabilities(held_out[order], sharpness)),
-            digests=data.digests[order],
+            held_out_proba=self._calibrated(held_out[order]),
+            digests=data.scan.digests[order],
             groups=data.groups[order],
-            unreadable=data.unreadable,
+            novelty=novelty[order],
+            unreadable=data.scan.unreadable,
         )
 
-    def _prepare(self) -> None:
-        check_is_fitted(self)
-        for network in self.networks_:  # the device is ours to set, also after fitting or loading
-            network.device = check_device(self.device)
-
     def _source(self, X: Any) -> ImageSource:
-        self._prepare()
-        return as_source(X, min_side=self.predictor_.extractor.min_side, bands=self.bands)
+        check_is_fitted(self)
+        share_run_time(self, self.union_)  # they may have been set since fitting or loading
+        return self.preprocessor_.source(X)
 
     def _map(self, function: Any, images: ImageSource | Iterator[Any]) -> Iterator[Any]:
         total = len(images) if isinstance(images, ImageSource) else None
-        size = self.predictor_.extractor.chunk_size(total or 2**20, self.n_jobs)
+        size = self.union_.chunk_size(total or 2**20, self.n_jobs)
         chunks: Iterable[ImageSource]
         if isinstance(images, ImageSource):
             chunks = images.chunks(size)
         else:
             chunks = map(self._source, iter(lambda: list(islice(images, size)), []))
-        return map_chunks(
-            function, chunks, n_jobs=self.n_jobs, task="Classifying", total=total, remote=True
+        return map_in_rounds(function, chunks, n_jobs=self.n_jobs, task="Classifying", total=total)
+
+    def _predict_chunk(self, source: ImageSource) -> np.ndarray:
+        return self._probabilities(self.union_(self.preprocessor_.read_all(source)))
+
+    def _assess_chunk(self, source: ImageSource) -> Assessment:
+        n, images, errors = len(source), {}, {}
+        notes = getattr(self, "training_notes_", None)
+        shapes, digests = np.zeros((n, 2), int), np.zeros(n, np.uint64)
+        for row in range(n):
+            try:
+                image, shapes[row] = source.read_with_shape(row)
+                is_array = source.is_array(row)
+                images[row] = self.preprocessor_.apply(image, source.name(row), is_array=is_array)
+            except InputError as error:
+                errors[row] = type(error)(*error.args)  # without the traceback's buffers
+            else:
+                digests[row] = 0 if notes is None else digest(image)
+        proba, novelty = np.full((n, len(self.classes_)), np.nan), np.full(n, np.nan)
+        if images:
+            features = self.union_(list(images.values()))
+            proba[list(images)] = self._probabilities(features)
+            novelty[list(images)] = self.novelty_.scores(features)
+        return Assessment(
+            names=[source.name(row) for row in range(n)],
+            errors=errors,
+            proba=proba,
+            remoteness=novelty,
+            unfamiliar=novelty > 1,
+            shapes=shapes,
+            in_training=np.isin(digests, [] if notes is None else notes.digests),
         )
+
+    def _probabilities(self, features: FeatureMatrix) -> np.ndarray:
+        return self._calibrated(class_scores(self.head_, compress(self.compressor_, features)))
+
+    def _calibrated(self, scores: np.ndarray) -> np.ndarray:
+        if self.temperature_ is None:
+            return scores / scores.sum(axis=1, keepdims=True)
+        return np.exp(log_probabilities(scores, self.temperature_))

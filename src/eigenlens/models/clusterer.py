@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eigenlens._core.parallel import map_chunks
-from eigenlens.evaluation.scores import Skipped
+from eigenlens._core.results import Skipped
 from eigenlens.images.resize import resize
+from eigenlens.images.scan import Scan, scan
 from eigenlens.images.source import ImageSource, as_source
-from eigenlens.images.survey import Survey, survey
-from eigenlens.models.extraction import Extractor, by_network, extract_all, fit_networks
-from eigenlens.models.recipes import network_for, sizings_for
+from eigenlens.models.image_features import ImageFeatures
+from eigenlens.models.recipes import INGREDIENTS, Images, Recipe
 
 KINDS = {
     "texture": "their texture",
@@ -27,7 +27,6 @@ _SIDE = 30
 _DARK = 4  # grey levels; keeps the logarithm from magnifying noise in shadows
 _FLAT = 1e-3  # a squared gradient of log brightness below which direction fades out
 _ALIGNED = 0.04  # faces and digits give over 0.1, and textures and aerial tiles under 0.01
-_FILTER_SAMPLE = 96
 
 
 class Description(NamedTuple):
@@ -42,7 +41,7 @@ def describe_images(
 ) -> Description:
     """Features of the readable images. ``kind`` is one of `KINDS`, or "auto"."""
     source = as_source(paths, min_side=256, bands=bands)
-    found = survey(source, n_jobs=n_jobs, skip_unreadable=True)
+    found = scan(source, n_jobs=n_jobs, skip_unreadable=True)
     if kind in ("auto", "edges", "pixels"):
         greys = _grey_thumbnails(found, n_jobs)
     if kind in ("auto", "edges"):
@@ -74,19 +73,15 @@ def alignment(edges: np.ndarray) -> float:
     return float((all_pairs - own) / max((len(edges) - 1) * own, 1e-9))
 
 
-def _grey_thumbnails(found: Survey, n_jobs: int) -> np.ndarray:
+def _grey_thumbnails(found: Scan, n_jobs: int) -> np.ndarray:
     def shrink(chunk: ImageSource) -> list[np.ndarray]:
-        images = (found.rule.read(chunk, index) for index in range(len(chunk)))
+        images = (found.preprocessor.read(chunk, index) for index in range(len(chunk)))
         return [resize(image, (_SIDE, _SIDE)).mean(axis=2, dtype=np.float32) for image in images]
 
     return np.concatenate(list(map_chunks(shrink, found.source.chunks(64), n_jobs=n_jobs)))
 
 
-def _network_features(found: Survey, ingredient: str, n_jobs: int, device: str) -> Any:
-    height, width = np.median(found.shapes, axis=0).astype(int).tolist()
-    sizing = sizings_for((height, width), None)[ingredient]
-    rule = found.rule.as_grey() if found.is_grey else found.rule
-    network = network_for(ingredient, sizing, rule.n_channels, n_jobs=n_jobs, device=device)
-    extractor = Extractor(rule, found.source.min_side, [network], [sizing])
-    fit_networks(extractor, found.source.take(np.argsort(found.digests)[:_FILTER_SAMPLE]), n_jobs)
-    return by_network(extractor, extract_all(extractor, found.source, n_jobs)[0])[0]
+def _network_features(found: Scan, ingredient: str, n_jobs: int, device: str) -> Any:
+    sizing = INGREDIENTS[ingredient].sizing(Images(found.typical_shape, False, found.is_grey))
+    recipe = Recipe("texture", {ingredient: 1.0}, {ingredient: sizing})
+    return ImageFeatures(recipe=recipe, n_jobs=n_jobs, device=device).fit_matrix(found)

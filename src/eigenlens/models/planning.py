@@ -1,84 +1,151 @@
-"""Which networks a classifier gets, and at what size: the user's own, or a recipe's."""
+"""From an estimator's parameters to fitted extractors: the user's own, or the ingredients."""
 
-import math
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from sklearn.base import clone
+from eigenlens._core.checks import check_option, check_pair
+from eigenlens._core.devices import check_device
+from eigenlens._core.errors import InputError
+from eigenlens.features.base import Extractor
+from eigenlens.features.transformer import as_extractor
+from eigenlens.features.union import WeightedUnion
+from eigenlens.images.preprocess import Sizing
+from eigenlens.images.scan import Scan
+from eigenlens.images.source import ImageSource, as_source
+from eigenlens.models.recipes import (
+    INGREDIENTS,
+    MAX_RECIPE_SIDE,
+    RECIPES,
+    Images,
+    Recipe,
+    available,
+)
 
-from eigenlens.features.pcanet.cascade import LEAST_SAMPLE, SAMPLE_PATCHES
-from eigenlens.features.pcanet.networks import Network
-from eigenlens.images.related import join_copies
-from eigenlens.models.extraction import Extractor, by_network, extract_all, fit_networks
-from eigenlens.models.recipes import RECIPES, Recipe, available, network_for, sizings_for
-from eigenlens.models.selection import choice_sample, choose
-from eigenlens.models.sizing import Sizing
-from eigenlens.models.training_set import TrainingSet
+Weights = dict[str, float]
 
-Size = tuple[int, int] | None
-
-_PAPER_SIDE, _WHOLE_IMAGE_SIDE = 32, 128
-_RECIPE_SAMPLE_PIXELS = 2**24
-_RECIPE_SAMPLE = 96  # images from which a recipe's small filters are learned
-
-
-def plan_network(data: TrainingSet, network: Network, size: Size, **run_time: Any) -> Extractor:
-    """Fit a copy of the user's network."""
-    network = clone(network).set_params(**run_time)
-    settings, (height, width) = network.settings(), data.typical_shape
-    if size is not None or data.are_uniform_arrays:
-        sizing = Sizing(shape=size or (height, width))
-    elif settings.pooling == "image":
-        least = max([4, *map(max, settings.patches)]) << settings.n_scales - 1
-        side = min(round(math.sqrt(height * width)), _WHOLE_IMAGE_SIDE)
-        sizing = Sizing(side=side, least=least)
-    else:
-        factor = min(1, _PAPER_SIDE / math.sqrt(height * width))
-        sizing = Sizing(shape=(max(1, round(height * factor)), max(1, round(width * factor))))
-    shape = sizing.shape_for((height, width))
-    sizing.check_state()
-    settings.check_size(*shape)
-    extractor = Extractor(data.rule, data.source.min_side, [network], [sizing])
-    n_images = max(LEAST_SAMPLE, -(-SAMPLE_PATCHES // math.prod(shape)))
-    fit_networks(extractor, data.source.take(slice(n_images)), run_time["n_jobs"])
-    return extractor
+_LEAST_READ_SIDE = 256
+_RECIPE_SAMPLE = 96  # images from which the ingredients' small filters are learned
 
 
-def plan_recipe(
-    data: TrainingSet, recipe: Recipe | str | None, size: Size, **run_time: Any
-) -> tuple[Recipe, Extractor]:
-    """Fit the networks of a recipe, which is chosen first unless it is given."""
-    sizings = sizings_for(data.typical_shape, size, data.is_grey)
-    if isinstance(recipe, str):
-        recipe = _recipe(recipe, RECIPES[recipe], sizings)
-    sizings = sizings if recipe is None else recipe.sizings
-    rule = data.rule.as_grey() if data.is_grey else data.rule
-    networks = {
-        name: network_for(name, sizing, rule.n_channels, **run_time)
-        for name, sizing in sizings.items()
-    }
-    extractor = Extractor(rule, data.source.min_side, [*networks.values()], [*sizings.values()])
-    affordable = _RECIPE_SAMPLE_PIXELS // max(sizing.area() for sizing in sizings.values())
-    sample = data.source.take(slice(min(_RECIPE_SAMPLE, affordable + 1)))
-    fit_networks(extractor, sample, run_time["n_jobs"])
-    if recipe is None:
-        recipe = _recipe(*_choose(data, extractor, list(sizings), run_time["n_jobs"]), sizings)
-    used = [networks[name] for name in recipe.sizings]
-    return recipe, replace(extractor, networks=used, sizings=[*recipe.sizings.values()])
+@dataclass(frozen=True)
+class Plan:
+    """Fitted extractors by name, and the blends of them that selection may start from."""
+
+    union: WeightedUnion
+    names: list[str]
+    starts: dict[str, Weights]  # the first is the default
+    is_recipe: bool
+    is_settled: bool  # there is nothing to select
+
+    def numbers(self, weights: Weights) -> list[int]:
+        """The places in ``union`` of a blend's extractors."""
+        return [self.names.index(name) for name in weights]
+
+    def recipe(self, start: str, weights: Weights) -> Recipe | None:
+        """The blend as the user sees it; None for extractors of their own."""
+        sizings = dict(zip(weights, self.union.subset(self.numbers(weights)).sizings, strict=True))
+        return Recipe(start, weights, sizings) if self.is_recipe else None
 
 
-def _recipe(name: str, weights: dict[str, float], sizings: dict[str, Sizing]) -> Recipe:
-    weights = available(weights, sizings)
-    return Recipe(name, weights, {ingredient: sizings[ingredient] for ingredient in weights})
+class Planner:
+    """Checks the parameters that the image estimators share, before any image is read."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator, self.recipe = estimator, estimator.recipe
+        self.own = [as_extractor(extractor) for extractor in _listed(estimator.features)]
+        wanted = estimator.image_size
+        self.size = None if wanted is None else check_pair("image_size", wanted)
+        check_device(estimator.device)
+        if estimator.features is not None and not self.own:
+            raise InputError("features is an empty list: leave it out for the default features.")
+        if self.own and self.recipe is not None:
+            raise InputError(f"Give either features or recipe={self.recipe!r}, not both.")
+        if not isinstance(self.recipe, Recipe):
+            check_option("recipe", self.recipe, (None, *RECIPES))
+        elif wanted is not None:
+            raise InputError(f"An earlier recipe has its own size, not image_size={wanted}.")
+        for extractor in self.own:
+            extractor.check_parameters()
+        if self.size is not None:
+            self._check_size(*self.size)
+
+    def source(self, X: Any) -> ImageSource:
+        """The training images, to be read no larger than they are needed."""
+        source = as_source(X, bands=self.estimator.bands)
+        if self.own and self.size is None and source.all_arrays:
+            return source
+        sides = [2 * side for side in self.size or ()]
+        if isinstance(self.recipe, Recipe):
+            sides = [max(sizing.shape_for((1, 1))) for sizing in self.recipe.sizings.values()]
+        return as_source(source, min_side=max([_LEAST_READ_SIDE, *sides]))
+
+    def plan(self, found: Scan, *, may_select: bool = True) -> Plan:
+        """Fit the extractors that may be needed. ``found`` is in content order."""
+        plan = self._own(found) if self.own else self._ingredients(found, may_select)
+        share_run_time(self.estimator, plan.union)
+        sample = found.source if self.own else found.source.take(slice(_RECIPE_SAMPLE))
+        plan.union.learn(sample, self.estimator.n_jobs)
+        return plan
+
+    def _check_size(self, height: int, width: int) -> None:
+        Sizing(shape=(height, width)).check_state()
+        for extractor in self.own:
+            extractor.check_size(height, width)
+        if not self.own and height * width > MAX_RECIPE_SIDE**2:
+            raise InputError(
+                f"An image_size of {height}x{width} is over a recipe's limit, the area of "
+                f"{MAX_RECIPE_SIDE}x{MAX_RECIPE_SIDE}: lower it, or train on tiles."
+            )
+
+    def _own(self, found: Scan) -> Plan:
+        typical, shape = found.typical_shape, self.size
+        if shape is None and found.source.all_arrays and (found.shapes == typical).all():
+            shape = typical
+        sizings = [Sizing(shape=shape) if shape else own.sizing_for(typical) for own in self.own]
+        for extractor, sizing in zip(self.own, sizings, strict=True):
+            sizing.check_state()
+            extractor.check_size(*sizing.shape_for(typical))
+        names = [str(number) for number in range(len(self.own))]
+        even = {"even": dict.fromkeys(names, 1 / len(names))}
+        union = WeightedUnion(found.preprocessor, self.own, sizings)
+        return Plan(union, names, even, is_recipe=False, is_settled=len(names) == 1)
+
+    def _ingredients(self, found: Scan, may_select: bool) -> Plan:
+        images = Images(self.size or found.typical_shape, self.size is not None, found.is_grey)
+        if isinstance(self.recipe, Recipe):
+            sizings, starts = self.recipe.sizings, {self.recipe.name: self.recipe.weights}
+        else:
+            sizings = {n: row.sizing(images) for n, row in INGREDIENTS.items() if row.suits(images)}
+            starts = {name: available(shares, sizings) for name, shares in RECIPES.items()}
+        is_settled = self.recipe is not None or not may_select
+        if is_settled:
+            name = self.recipe if isinstance(self.recipe, str) else next(iter(starts))
+            starts, sizings = {name: starts[name]}, {n: sizings[n] for n in starts[name]}
+        preprocessor = found.preprocessor.as_grey() if found.is_grey else found.preprocessor
+        extractors: list[Extractor] = [
+            INGREDIENTS[name].make(preprocessor.n_channels, min(sizing.shape_for((1, 1))))
+            for name, sizing in sizings.items()
+        ]
+        union = WeightedUnion(preprocessor, extractors, [*sizings.values()])
+        return Plan(union, [*sizings], starts, is_recipe=True, is_settled=is_settled)
 
 
-def _choose(
-    data: TrainingSet, extractor: Extractor, names: list[str], n_jobs: int | None
-) -> tuple[str, dict[str, float]]:
-    distinct = np.flatnonzero(data.is_first_copy)
-    rows = distinct[choice_sample(data.labels[distinct])]
-    features, prints = extract_all(extractor, data.source.take(rows), n_jobs, task="Trying recipes")
-    groups = join_copies(data.groups[rows], data.labels[rows], data.digests[rows], prints)
-    shares = dict(zip(names, by_network(extractor, features), strict=True))
-    return choose(shares, data.labels[rows], groups, n_jobs)
+def share_run_time(estimator: Any, union: WeightedUnion) -> None:
+    """Give the extractors the estimator's ``device`` and ``n_jobs``, unless they have their own."""
+    given = _listed(estimator.features) or [None] * len(union.extractors)
+    for extractor, own in zip(union.extractors, given, strict=True):
+        for name, default in (("device", "cpu"), ("n_jobs", -1)):
+            if name in vars(extractor):
+                value = getattr(own, name, default)
+                setattr(extractor, name, getattr(estimator, name) if value == default else value)
+        check_device(extractor.device)
+
+
+def _listed(features: Any) -> list[Any]:
+    return (
+        list(features)
+        if isinstance(features, list | tuple)
+        else []
+        if features is None
+        else [features]
+    )

@@ -1,36 +1,135 @@
-"""The ingredients that the default classifier blends, and the named recipes made of them."""
+"""The ingredients that the default blends, and the named recipes made of them.
+
+To add an extractor to the default, give it a row in `INGREDIENTS`: selection then tries it.
+"""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
 from eigenlens._core.checks import check_option
-from eigenlens._core.state import Saveable, expect
-from eigenlens.features.pcanet.networks import Network, PCANet, QPCANet
+from eigenlens._core.state import Saveable, expect, expect_type
+from eigenlens.features.base import Extractor
+from eigenlens.features.color import ColorHistogram
+from eigenlens.features.pcanet.networks import PCANet, QPCANet
 from eigenlens.features.pcanet.settings import MAX_PATCH_VALUES
-from eigenlens.models.sizing import Sizing
+from eigenlens.images.preprocess import Sizing
+
+MAX_RECIPE_SIDE = 1024
+_TEXTURE_SIDE, _LAYOUT_SIDE, _FINE_LAYOUT_SIDE = 128, 40, 96
+_HISTOGRAMS: dict[str, Any] = {"sqrt": True, "normalize": "block"}
+
+
+class Images(NamedTuple):
+    """What the sizes of the ingredients follow."""
+
+    shape: tuple[int, int]  # the typical one, or the one that the user wants
+    is_wanted: bool
+    is_grey: bool
+
+    @property
+    def native(self) -> float:
+        return math.sqrt(math.prod(self.shape))
+
+    @property
+    def side(self) -> float:
+        """The working size. Tiny images are enlarged, which leaves room for three scales."""
+        enlarged = max(self.native, min(2 * self.native, 64))
+        return self.native if self.is_wanted else min(enlarged, _TEXTURE_SIDE)
+
+    def aligned(self, side: float) -> Sizing:
+        """One shape for all. Blocks need some room, so very long images are squeezed."""
+        stretch = min(max(math.sqrt(self.shape[0] / self.shape[1]), 0.5), 2)
+        return Sizing(shape=(max(16, round(side * stretch)), max(16, round(side / stretch))))
+
+
+class Ingredient(NamedTuple):
+    """An extractor that a recipe can name."""
+
+    words: str
+    make: Callable[[int, int], Extractor]  # from the number of channels and the shorter side
+    sizing: Callable[[Images], Sizing]
+    suits: Callable[[Images], bool] = lambda images: True
+
+
+def _any_shape(side: float) -> Sizing:
+    return Sizing(side=8 * round(max(side, 24) / 8))
+
+
+def _network(n_channels: int, **settings: Any) -> Extractor:
+    """A quaternion code holds four times as much as a real one, and costs eight times as much."""
+    if n_channels in (3, 4):
+        return QPCANet(**{"n_filters": 6, "contrast": True, **_HISTOGRAMS, **settings})
+    patch_size = 5 if n_channels == 1 else 3 if 9 * n_channels <= MAX_PATCH_VALUES else 2
+    settings = {"patch_size": patch_size, **settings, "n_filters": 8}
+    return PCANet(contrast=True, **_HISTOGRAMS, **settings)
+
+
+def _orderless(**settings: Any) -> Callable[[int, int], Extractor]:
+    return lambda n_channels, _: _network(
+        n_channels, pooling="image", max_pixels=2**16 if n_channels == 1 else 12_288, **settings
+    )
+
+
+def _grey_blocks(block_size: int, overlap: float) -> Extractor:
+    blocks: dict[str, Any] = {"block_size": block_size, "block_overlap": overlap}
+    return PCANet(color="gray", n_filters=8, patch_size=5, **blocks, **_HISTOGRAMS)
+
 
 INGREDIENTS = {
-    "texture": "texture in any orientation",
-    "grain": "fine grain in any orientation",
-    "detail": "fine detail in any orientation",
-    "upright": "texture whose orientation matters",
-    "color": "colour and brightness",
-    "layout": "the layout of aligned images",
-    "fine-layout": "the fine layout of aligned images",
-    "pyramid": "the coarse arrangement of objects",
+    "texture": Ingredient(
+        "texture in any orientation",
+        _orderless(n_scales=3, symmetric=True, contrast_covariance=True),
+        lambda images: _any_shape(images.side),
+    ),
+    "upright": Ingredient(
+        "texture whose orientation matters",
+        _orderless(n_scales=3),
+        lambda images: _any_shape(images.side),
+    ),
+    "color": Ingredient(
+        "colour and brightness",
+        lambda *_: ColorHistogram(),
+        lambda images: _any_shape(min(images.side, 64)),
+    ),
+    "layout": Ingredient(
+        "the layout of aligned images",
+        lambda _, side: _grey_blocks(2 * round(side / 7.5), 0.5),
+        lambda images: images.aligned(min(images.native, _LAYOUT_SIDE)),
+    ),
+    "pyramid": Ingredient(
+        "the coarse arrangement of objects",
+        lambda n_channels, side: _network(n_channels, n_filters=4, block_size=side // 4 * 2),
+        lambda images: images.aligned(min(images.side, 64)),
+    ),
+    "grain": Ingredient(  # one real code says less than four quaternion ones
+        "fine grain in any orientation",
+        _orderless(n_scales=3, symmetric=True, patch_size=3),
+        lambda images: _any_shape(images.side),
+        lambda images: images.is_grey,
+    ),
+    "detail": Ingredient(
+        "fine detail in any orientation",
+        _orderless(symmetric=True),
+        lambda images: _any_shape(2 * images.side),
+        lambda images: not images.is_wanted and images.native >= 0.75 * images.side,
+    ),
+    "fine-layout": Ingredient(
+        "the fine layout of aligned images",
+        lambda *_: _grey_blocks(8, 0),
+        lambda images: images.aligned(min(images.native, _FINE_LAYOUT_SIDE)),
+        lambda images: images.native >= 1.5 * _LAYOUT_SIDE,
+    ),
 }
-RECIPES = {  # shares, of which those that apply are scaled to sum to 1
+RECIPES = {  # shares, of which those that suit the images are scaled to sum to 1
     "texture": {"texture": 0.92, "grain": 0.4, "color": 0.08},
     "oriented": {"upright": 0.6, "texture": 0.3, "color": 0.1},
     "layout": {"layout": 0.4, "fine-layout": 0.6},
     "object": {"texture": 0.55, "pyramid": 0.35, "color": 0.1},
     "color": {"color": 1.0},
 }
-MAX_RECIPE_SIDE = 1024
-_TEXTURE_SIDE, _LAYOUT_SIDE, _FINE_LAYOUT_SIDE = 128, 40, 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +146,6 @@ class Recipe(Saveable):
         The size at which each ingredient sees the images.
     """
 
-    state_tag: ClassVar[str] = "recipe"
-
     name: str
     weights: dict[str, float]
     sizings: dict[str, Sizing]
@@ -59,83 +156,23 @@ class Recipe(Saveable):
         # Rounding the running total keeps the sum at 100.
         totals = [round(100 * total) for total in accumulate(map(self.weights.__getitem__, names))]
         parts = [
-            f"{total - before}% {INGREDIENTS[name]} ({self.sizings[name]})"
+            f"{total - before}% {INGREDIENTS[name].words} ({self.sizings[name]})"
             for name, (before, total) in zip(names, pairwise([0, *totals]), strict=True)
         ]
         return f"the {self.name} recipe: {', '.join(parts)}"
 
     def check_state(self) -> None:
         check_option("The recipe", self.name, RECIPES)
-        expect(self.weights and self.weights.keys() == self.sizings.keys(), "the recipe is amiss")
+        expect(
+            self.weights and self.weights.keys() == self.sizings.keys(), "each share needs a size"
+        )
         for name, weight in self.weights.items():
             check_option("An ingredient", name, INGREDIENTS)
             expect(isinstance(weight, float) and 0 < weight <= 1, f"{name} weighs {weight!r}")
-            expect(isinstance(self.sizings[name], Sizing), f"{name} has no size")
-
-
-def sizings_for(
-    typical: tuple[int, int], wanted: tuple[int, int] | None, is_grey: bool = False
-) -> dict[str, Sizing]:
-    """Each ingredient's size, for images typically of one (height, width) or wanted at another."""
-    height, width = wanted or typical
-    native = math.sqrt(height * width)
-
-    def orderless(side: float) -> Sizing:
-        return Sizing(side=8 * round(max(side, 24) / 8))
-
-    def aligned(side: float) -> Sizing:
-        # Blocks need some room, so very long images are squeezed.
-        stretch = min(max(math.sqrt(height / width), 0.5), 2)
-        return Sizing(shape=(max(16, round(side * stretch)), max(16, round(side / stretch))))
-
-    # Tiny images are enlarged, which leaves room for three scales.
-    side = native if wanted else min(max(native, min(2 * native, 64)), _TEXTURE_SIDE)
-    sizings = {
-        "texture": orderless(side),
-        "upright": orderless(side),
-        "color": orderless(min(side, 64)),
-        "layout": aligned(min(native, _LAYOUT_SIDE)),
-        "pyramid": aligned(min(side, 64)),
-    }
-    if is_grey:  # one real code says less than four quaternion ones, and leaves time for another
-        sizings["grain"] = orderless(side)
-    if not wanted and native >= 0.75 * side:
-        sizings["detail"] = orderless(2 * side)
-    if native >= 1.5 * _LAYOUT_SIDE:
-        sizings["fine-layout"] = aligned(min(native, _FINE_LAYOUT_SIDE))
-    return sizings
+            expect_type(f"the size of {name}", self.sizings[name], Sizing)
 
 
 def available(weights: dict[str, float], ingredients: Collection[str]) -> dict[str, float]:
     """``weights`` on those of the ingredients that apply to the images, in order."""
     total = sum(weights.get(name, 0) for name in ingredients)
     return {name: min(1.0, weights[name] / total) for name in ingredients if name in weights}
-
-
-def network_for(ingredient: str, sizing: Sizing, n_channels: int, **run_time: Any) -> Network:
-    """The unfitted network of one ingredient."""
-    shortest = min(sizing.shape_for((1, 1)))
-    # A quaternion code holds four times as much as a real one, and costs eight times as much.
-    colorful = {"n_filters": 6, "patch_size": 3, "contrast": True}
-    kind: type[Network] = QPCANet
-    filters = colorful
-    if n_channels not in (3, 4):
-        patch_size = 5 if n_channels == 1 else 3 if 9 * n_channels <= MAX_PATCH_VALUES else 2
-        kind, filters = PCANet, {**colorful, "n_filters": 8, "patch_size": patch_size}
-    orderless = {**filters, "pooling": "image", "max_pixels": 2**16 if n_channels == 1 else 12_288}
-    regional = {**filters, "n_filters": 4} if kind is QPCANet else filters
-    aligned = {"color": "gray", "n_filters": 8, "patch_size": 5}
-    menu: dict[str, dict[str, Any]] = {
-        "texture": {**orderless, "n_scales": 3, "symmetric": True, "contrast_covariance": True},
-        "grain": {**orderless, "n_scales": 3, "symmetric": True, "patch_size": 3},
-        "detail": {**orderless, "symmetric": True},
-        "upright": {**orderless, "n_scales": 3},
-        "color": {"n_filters": (), "pooling": "image", "color_histogram": True},
-        "layout": {**aligned, "block_size": 2 * round(shortest / 7.5), "block_overlap": 0.5},
-        "fine-layout": {**aligned, "block_size": 8, "block_overlap": 0},
-        "pyramid": {**regional, "block_size": shortest // 4 * 2, "block_overlap": 0.5},
-    }
-    settings = menu[ingredient]
-    return (PCANet if "color" in settings else kind)(
-        sqrt=True, normalize="block", **settings, **run_time
-    )

@@ -1,7 +1,6 @@
 """What a classifier reports: its estimate, what training noticed, and its verdicts on images."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -26,8 +25,6 @@ class Validation(Saveable):
     n_classes : int
         Of how many classes. A class of one image, or of one group, cannot be judged.
     """
-
-    state_tag: ClassVar[str] = "validation"
 
     accuracy: float
     balanced_accuracy: float
@@ -71,6 +68,8 @@ class TrainingNotes:
         Equal for identical pictures.
     groups : ndarray
         Equal for images that were kept on one side: the given groups, joined by copies.
+    novelty : ndarray
+        Each image's ``remoteness`` from a model that did not see its group; NaN if not measured.
     unreadable : list of UnreadableImageError
     """
 
@@ -79,6 +78,7 @@ class TrainingNotes:
     held_out_proba: np.ndarray
     digests: np.ndarray
     groups: np.ndarray
+    novelty: np.ndarray
     unreadable: list[UnreadableImageError]
 
 

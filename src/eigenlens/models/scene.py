@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -74,7 +74,9 @@ def classify_scene(
         )
     tiles = [scene[y : y + tile[0], x : x + tile[1]] for y in tops for x in lefts]
     columns = []
-    for part in copy(model).set_params(bands=None).assess(tiles):  # the bands are already chosen
+    model = copy(model)  # the bands are already chosen
+    model.union_ = replace(model.union_, preprocessor=replace(model.preprocessor_, bands=None))
+    for part in model.assess(tiles):
         for error in part.errors.values():
             raise InputError(f"A tile cannot be classified. {error}")
         columns.append((part.proba.argmax(axis=1), part.proba.max(axis=1), part.unfamiliar))
@@ -101,7 +103,7 @@ def _starts(last: int, stride: int) -> np.ndarray:
 
 def _read_scene(model: Any, image: Any) -> np.ndarray:
     """The scene as an array that the model reads as it would the file: arrays get no leeway."""
-    source, rule = as_source([image], bands=model.bands), model.networks_[0].pixel_rule_
+    source, rule = as_source([image], bands=model.bands), model.preprocessor_
     scene = source.read(0)
     scaled = rule.apply(scene, source.name(0), is_array=source.is_array(0))
     if scaled.dtype == np.uint8:

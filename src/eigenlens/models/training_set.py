@@ -1,65 +1,67 @@
 """The training images, read once and put in an order that depends on their content alone."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from eigenlens._core.errors import InputError, UnreadableImageError
-from eigenlens._core.inputs import check_groups, check_labels
-from eigenlens.images.pixels import PixelRule
+from eigenlens._core.errors import InputError
+from eigenlens._core.inputs import check_groups, check_labels, check_weights
+from eigenlens._core.parallel import map_chunks
+from eigenlens.images.preprocess import Preprocessor
+from eigenlens.images.related import fingerprints, join_copies
+from eigenlens.images.scan import Scan, scan
 from eigenlens.images.source import ImageSource
-from eigenlens.images.survey import survey
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """Arrays have one entry for each readable image, in the order of ``source``."""
+    """Arrays have one entry for each readable image, in the order of ``scan``."""
 
-    source: ImageSource
-    positions: np.ndarray  # in the user's input
+    scan: Scan
     classes: np.ndarray
     labels: np.ndarray  # positions among the classes
-    groups: np.ndarray
-    digests: np.ndarray
-    rule: PixelRule
-    is_grey: bool
-    typical_shape: tuple[int, int]
-    are_uniform_arrays: bool
-    unreadable: list[UnreadableImageError]
+    groups: np.ndarray  # the given ones, joined by related images
+    weights: np.ndarray
 
     @property
     def is_first_copy(self) -> np.ndarray:
         """False for each further copy of one picture under one label."""
-        is_repeat = (self.digests[1:] == self.digests[:-1]) & (self.labels[1:] == self.labels[:-1])
-        return np.concatenate([[True], ~is_repeat])
+        digests, labels = self.scan.digests, self.labels
+        return np.concatenate([[True], (digests[1:] != digests[:-1]) | (labels[1:] != labels[:-1])])
 
 
 def read_training_set(
-    source: ImageSource, y: Any, groups: Any, n_jobs: int | None, skip_unreadable: bool
+    source: ImageSource,
+    y: Any,
+    groups: Any,
+    sample_weight: Any,
+    class_weight: Any,
+    *,
+    n_jobs: int | None,
+    skip_unreadable: bool,
 ) -> TrainingSet:
-    """Check the labels, which is quick, and then read every image."""
+    """Check the labels, which is quick; then scan the images, and find those that are related."""
     classes, labels = check_labels(y, len(source))
     groups = check_groups(groups, len(source))
+    weights = check_weights(sample_weight, class_weight, classes, labels)
     _check_two_classes(classes)
-    found = survey(source, n_jobs=n_jobs, skip_unreadable=skip_unreadable)
+    found = scan(source, n_jobs=n_jobs, skip_unreadable=skip_unreadable)
+    order = np.lexsort((groups[found.kept], labels[found.kept], found.digests))
+    found = found.take(order[weights[found.kept[order]] > 0])
     present, labels = np.unique(labels[found.kept], return_inverse=True)
     _check_two_classes(classes[present])
-    order = np.lexsort((groups[found.kept], labels, found.digests))
-    height, width = np.sort(found.shapes, axis=0)[len(order) // 2].tolist()
-    return TrainingSet(
-        source=found.source.take(order),
-        positions=found.kept[order],
-        classes=classes[present],
-        labels=labels[order],
-        groups=groups[found.kept[order]],
-        digests=found.digests[order],
-        rule=found.rule,
-        is_grey=found.is_grey,
-        typical_shape=(height, width),
-        are_uniform_arrays=source.all_arrays and bool((found.shapes == (height, width)).all()),
-        unreadable=found.unreadable,
+    chunks = found.source.chunks(64)
+    prints = map_chunks(
+        partial(_fingerprints, found.preprocessor), chunks, n_jobs=n_jobs, remote=True
     )
+    groups = join_copies(groups[found.kept], labels, found.digests, np.vstack(list(prints)))
+    return TrainingSet(found, classes[present], labels, groups, weights[found.kept])
+
+
+def _fingerprints(preprocessor: Preprocessor, source: ImageSource) -> np.ndarray:
+    return fingerprints(preprocessor.read_all(source))
 
 
 def _check_two_classes(classes: np.ndarray) -> None:

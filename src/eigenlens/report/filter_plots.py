@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from eigenlens._core.errors import InputError
-from eigenlens.evaluation.description import filter_banks, network_name
+from eigenlens.evaluation.description import filter_banks
 from eigenlens.report.axes import axes_or_new
 
 _GAP = 0.12  # between filters, as a share of a cell
@@ -43,7 +43,7 @@ def plot_filters(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.set(xlim=(0.5, n_columns + 0.5), ylim=(len(rows) - 0.5, -0.5), facecolor="#a9c6e8")
     ax.set_xticks(range(1, n_columns + 1, -(-n_columns // 16)))
     ax.set_yticks(range(len(rows)), [name for name, _ in rows])
-    ax.set_title(network_name(network))
+    ax.set_title(network.describe())
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     return ax
@@ -54,7 +54,7 @@ def drawable_banks(model: Any) -> list[tuple[str, Any]]:
     if hasattr(model, "networks_"):
         banks = filter_banks(model)
     elif hasattr(model, "filters_"):
-        banks = [(network_name(model), model)] if model.filters_ else []
+        banks = [(model.describe(), model)] if model.filters_ else []
     else:
         raise InputError(f"A {type(model).__name__} has no filters to plot.")
     if not banks:

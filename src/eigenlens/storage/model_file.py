@@ -14,9 +14,9 @@ import safetensors.numpy
 from eigenlens import __version__
 from eigenlens._core.errors import InputError, ModelFileError
 from eigenlens.storage.atomic import StrPath, atomic_write
-from eigenlens.storage.state import Arrays, from_tree, to_tree
+from eigenlens.storage.tree import Arrays, from_tree, to_tree
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "eigenlens"  # the only one, since safetensors writes several in no fixed order
 
 
@@ -44,7 +44,7 @@ def save(model: Any, path: StrPath) -> None:
     except InputError as error:
         raise InputError(f"This {type(model).__name__} cannot be saved: {_clause(error)}") from None
     header = {"format_version": FORMAT_VERSION, "library_version": __version__, "model": tree}
-    write_parts(path, header, arrays)
+    write_contents(path, header, arrays)
 
 
 def load(path: StrPath) -> Any:
@@ -54,14 +54,23 @@ def load(path: StrPath) -> Any:
     ----------
     path : path
 
+    Returns
+    -------
+    model : fitted estimator
+
     Raises
     ------
     ModelFileError
         If the file is missing, damaged, foreign, inconsistent or from a newer release.
     """
-    header, arrays = read_parts(path)
+    header, arrays = read_contents(path)
     try:
-        return from_tree(header["model"], arrays)
+        tree = header["model"]
+        if header["format_version"] == 1:
+            from eigenlens.storage.migration import from_format_1
+
+            tree = from_format_1(tree)
+        return from_tree(tree, arrays)
     except (ImportError, MemoryError):  # not the file's fault
         raise
     except Exception as error:  # a value of the wrong type can fail a check in any way
@@ -74,15 +83,15 @@ def read_versions(path: StrPath) -> Versions:
         return Versions(header["format_version"], header["library_version"])
 
 
-def write_parts(path: StrPath, header: dict[str, Any], arrays: Arrays) -> None:
+def write_contents(path: StrPath, header: dict[str, Any], arrays: Arrays) -> None:
     """Write a header and C-contiguous arrays, with their checksum."""
     text = json.dumps({**header, "sha256": _checksum(header, arrays)}, separators=(",", ":"))
     with atomic_write(path) as file:
         file.write(safetensors.numpy.save(arrays, metadata={_KEY: text}))
 
 
-def read_parts(path: StrPath) -> tuple[dict[str, Any], Arrays]:
-    """The header and the arrays that `write_parts` wrote, if their checksum holds."""
+def read_contents(path: StrPath) -> tuple[dict[str, Any], Arrays]:
+    """The header and the arrays that `write_contents` wrote, if their checksum holds."""
     with _opened(path) as (file, header):
         if header["format_version"] > FORMAT_VERSION:
             raise ModelFileError(

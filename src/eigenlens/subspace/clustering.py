@@ -66,9 +66,6 @@ class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):
     array([0, 0, 0, 1, 1, 1])
     """
 
-    state_tag = "low_rank_subspace_clustering"
-    state_fields = ("n_features_in_", "labels_", "silhouettes_")
-
     def __init__(
         self,
         *,

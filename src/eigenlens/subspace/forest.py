@@ -41,8 +41,6 @@ class TransformForestClassifier(TreesClassifier):
         As for `TransformTreeClassifier`.
     """
 
-    state_tag = "transform_forest_classifier"
-
     def __init__(
         self,
         *,

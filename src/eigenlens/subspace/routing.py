@@ -44,8 +44,6 @@ class Tree(Saveable):
     widths: np.ndarray
     posteriors: np.ndarray
 
-    state_tag = "transform_tree"
-
     @property
     def nbytes(self) -> int:
         """The storage that the arrays take."""

@@ -53,9 +53,6 @@ class LowRankTransform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     (16, 64)
     """
 
-    state_tag = "low_rank_transform"
-    state_fields = ("n_features_in_", "components_", "objective_history_", "gap_history_")
-
     def __init__(
         self,
         *,

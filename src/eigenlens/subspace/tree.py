@@ -29,7 +29,6 @@ _ROWS_AT_A_TIME = 2048
 class TreesClassifier(ClassifierMixin, BaseEstimator, Saveable):
     """Fitting, prediction and saved state for one tree or for many."""
 
-    state_fields = ("classes_", "n_features_in_", "basis_", "trees_")
     n_jobs: int | None = None
 
     def _grow(self, X: np.ndarray, labels: np.ndarray, settings: Settings) -> list[Tree]:
@@ -179,8 +178,6 @@ class TransformTreeClassifier(TreesClassifier):
     >>> TransformTreeClassifier(random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
     True
     """
-
-    state_tag = "transform_tree_classifier"
 
     def __init__(
         self,

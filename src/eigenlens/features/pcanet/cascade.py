@@ -4,23 +4,18 @@ Images are planar here: float32 (n, channels, H, W), on a scale of 0 to 255.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import groupby
-from typing import ClassVar
 
 import numpy as np
 
-from eigenlens._core.parallel import map_chunks, spans
+from eigenlens._core.parallel import map_chunks
 from eigenlens._core.state import Saveable, expect, expect_array
+from eigenlens.features.base import batches, sample_size
 from eigenlens.features.pcanet import correlate
 from eigenlens.features.pcanet.filters import patch_moments, principal_filters, random_filters
 from eigenlens.features.pcanet.settings import Settings
 
-SAMPLE_PATCHES = 2**21  # enough to learn a stage from
-LEAST_SAMPLE = 8  # images, however large
-_BATCH_BYTES = 2**20  # of maps, which then stay in cache between stages
 _CONTRAST_QUANTILE = 0.7
 _CONTRAST_SAMPLE = 2**14
 
@@ -28,8 +23,6 @@ _CONTRAST_SAMPLE = 2**14
 @dataclass(frozen=True, eq=False)
 class Cascade(Saveable):
     """The banks of one scale."""
-
-    state_tag: ClassVar[str] = "cascade"
 
     banks: list[np.ndarray]
     is_quaternion: bool
@@ -77,14 +70,6 @@ class Cascade(Saveable):
         return {True: stages, False: upright}
 
 
-def batches(images: list[np.ndarray], bytes_a_pixel: float) -> Iterator[list[np.ndarray]]:
-    """Runs of (H, W, C) or (C, H, W) images of one shape, small enough for the cache."""
-    for shape, group in groupby(images, key=np.shape):
-        run, n_pixels = list(group), math.prod(sorted(shape)[1:])
-        for span in spans(len(run), max(1, int(_BATCH_BYTES / (n_pixels * bytes_a_pixel)))):
-            yield run[span.start : span.stop]
-
-
 def learn_cascade(
     images: list[np.ndarray], settings: Settings, rng: np.random.RandomState, n_jobs: int | None
 ) -> Cascade:
@@ -113,8 +98,7 @@ def _mean_moments(
     n_jobs: int | None,
 ) -> np.ndarray:
     n_maps = math.prod(len(bank) for bank in earlier.banks)
-    n_patches = np.cumsum([n_maps * image[0].size for image in images])
-    sample = images[: max(LEAST_SAMPLE, int(np.searchsorted(n_patches, SAMPLE_PATCHES)) + 1)]
+    sample = images[: sample_size([n_maps * image[0].size for image in images])]
     sums = map_chunks(
         partial(_batch_moments, earlier, patch, settings.max_pixels is not None),
         batches(sample, 16 * n_maps),

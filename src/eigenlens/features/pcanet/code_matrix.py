@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +17,6 @@ from eigenlens._core.errors import InputError
 from eigenlens._core.matrix import FeatureMatrix, StoredMatrix, dense
 from eigenlens._core.parallel import map_chunks, spans
 from eigenlens._core.state import expect, expect_array
-from eigenlens.features.pcanet.devices import pytorch
 from eigenlens.features.pcanet.pooling import Pair, cell_histograms, list_cells
 from eigenlens.features.pcanet.products import HALF_TILE, TILE, add_gram, add_weighted
 from eigenlens.features.pcanet.settings import MAX_BLOCK_PIXELS, MAX_FEATURES, MAX_HASHED_FILTERS
@@ -30,8 +29,6 @@ _GRAM_SHARES = 4  # fixed, so that the order of the sums does not depend on the 
 @dataclass(eq=False)
 class CodeMatrix(StoredMatrix):
     """The histograms of ``codes`` (n, planes, H, W), each row times its own factor."""
-
-    state_tag: ClassVar[str] = "code_matrix"
 
     codes: np.ndarray
     row_factors: np.ndarray
@@ -52,6 +49,9 @@ class CodeMatrix(StoredMatrix):
 
     def with_arrays(self, arrays: Iterator[Any]) -> Self:
         return replace(self, codes=next(arrays), row_factors=next(arrays))
+
+    def with_threads(self, n_jobs: int | None) -> Self:
+        return replace(self, n_jobs=n_jobs)
 
     def to_array(self) -> Any:
         # Counting first lets each thread write straight into the result.
@@ -80,7 +80,9 @@ class CodeMatrix(StoredMatrix):
             raise InputError(f"There are {self.shape[1]} features, but weights for {len(weights)}.")
         weights = np.ascontiguousarray(weights, np.float32)
         if self.device != "cpu":
-            return pytorch().dot(self, weights)
+            from eigenlens.features.pcanet import gpu
+
+            return gpu.dot(self, weights)
         flat, n_outputs = weights.reshape(-1), weights.shape[1]
 
         def product(rows: range, cells: range) -> np.ndarray:
@@ -117,7 +119,11 @@ class CodeMatrix(StoredMatrix):
         right = self if other is None else other
         if not isinstance(right, CodeMatrix) or right._layout != self._layout:
             return self.dot(dense(right.to_array()).T)
-        return self._gram(right) if self.device == "cpu" else pytorch().gram(self, right)
+        if self.device == "cpu":
+            return self._gram(right)
+        from eigenlens.features.pcanet import gpu
+
+        return gpu.gram(self, right)
 
     def check_state(self) -> None:
         expect_array("the codes", self.codes, (None,) * 4, "u")

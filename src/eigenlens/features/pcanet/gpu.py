@@ -6,7 +6,7 @@ Filters, thresholds, tap positions and cells all come from the code that the CPU
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,9 +15,6 @@ from torch.nn.functional import pad
 from eigenlens._core.parallel import spans
 from eigenlens.features.pcanet import correlate, quaternion
 from eigenlens.features.pcanet.cascade import Cascade
-
-if TYPE_CHECKING:
-    from eigenlens.features.pcanet.code_matrix import CodeMatrix
 
 _SLAB_VALUES = 2**26  # in the largest tensor made at once
 _lock = threading.RLock()
@@ -40,21 +37,14 @@ def _tensor(array: np.ndarray, device: str) -> torch.Tensor:
     return torch.tensor(np.ascontiguousarray(signed), device="cpu" if device == "torch" else device)
 
 
-def block_codes(cascade: Cascade, planes: np.ndarray, device: str) -> np.ndarray:
-    """What `Cascade.codes` returns for the upright view."""
-    with _full_precision():
-        codes = _codes(cascade, planes, 0, 1, device)[:, :, :, :, None].cpu().numpy()
-    return codes.view(np.uint16) if codes.dtype == np.int16 else codes
-
-
-def image_counts(
-    cascade: Cascade, planes: np.ndarray, n_views: int, row_step: int, device: str
+def codes(
+    cascade: Cascade, planes: np.ndarray, symmetric: bool, row_step: int, device: str
 ) -> np.ndarray:
-    """(n, parent maps, kinds, parts, bins): how often each code occurs, over all the views."""
-    n_bins = 2 ** len(cascade.banks[-1])
+    """What `Cascade.codes` returns."""
     with _full_precision():
-        views = [_codes(cascade, planes, view, row_step, device) for view in range(n_views)]
-        return _count(torch.cat(views, dim=4).flatten(4), n_bins).cpu().numpy()
+        views = [_codes(cascade, planes, v, row_step, device) for v in range(8 if symmetric else 1)]
+        found = torch.stack(views, dim=4).cpu().numpy()
+    return found.view(np.uint16) if found.dtype == np.int16 else found
 
 
 def _codes(
@@ -113,7 +103,7 @@ def _count(codes: torch.Tensor, n_bins: int) -> torch.Tensor:
     return counts.scatter_add_(-1, codes.long(), ones).float()
 
 
-def gram(left: "CodeMatrix", right: "CodeMatrix") -> np.ndarray:
+def gram(left: Any, right: Any) -> np.ndarray:
     """``left @ right.T``."""
     with _full_precision():
         n_rows = max(len(left), len(right))
@@ -126,7 +116,7 @@ def gram(left: "CodeMatrix", right: "CodeMatrix") -> np.ndarray:
         return sum(products, next(products)).cpu().numpy()
 
 
-def dot(matrix: "CodeMatrix", weights: np.ndarray) -> np.ndarray:
+def dot(matrix: Any, weights: np.ndarray) -> np.ndarray:
     """``matrix @ weights``."""
     with _full_precision():
         slabs = _slabs(matrix, len(matrix), matrix.device)
@@ -134,7 +124,7 @@ def dot(matrix: "CodeMatrix", weights: np.ndarray) -> np.ndarray:
         return sum(products, next(products)).cpu().numpy()
 
 
-def _slabs(matrix: "CodeMatrix", n_rows: int, device: str) -> Iterator[tuple[slice, torch.Tensor]]:
+def _slabs(matrix: Any, n_rows: int, device: str) -> Iterator[tuple[slice, torch.Tensor]]:
     """Dense runs of the matrix's columns, narrow enough for ``n_rows`` rows to fit."""
     (_, _, height, width), n_bins, cells = matrix.codes.shape, matrix.n_bins, matrix.cells
     codes = _tensor(matrix.codes, device).flatten(1)

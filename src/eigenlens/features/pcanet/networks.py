@@ -1,34 +1,33 @@
 """QPCANet and PCANet as scikit-learn transformers."""
 
-from functools import partial
-from typing import Any, ClassVar, Self
+import math
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from eigenlens._core.checks import check_option, check_pair
+from eigenlens._core.checks import check_option
 from eigenlens._core.errors import InputError
-from eigenlens._core.matrix import StackedMatrix, concatenate
-from eigenlens._core.parallel import even_size, map_chunks
-from eigenlens._core.state import Saveable, expect
-from eigenlens.features.pcanet import engine
-from eigenlens.features.pcanet.cascade import LEAST_SAMPLE, SAMPLE_PATCHES
-from eigenlens.features.pcanet.devices import batch_factor
+from eigenlens._core.matrix import ArrayMatrix, StoredMatrix
+from eigenlens._core.state import expect, expect_type
+from eigenlens.features.base import Extractor
+from eigenlens.features.color import ColorHistogram
+from eigenlens.features.covariance import ContrastCovariance
+from eigenlens.features.histograms import image_histograms
+from eigenlens.features.pcanet.cascade import Cascade, learn_cascade
+from eigenlens.features.pcanet.code_matrix import CodeMatrix
 from eigenlens.features.pcanet.settings import Settings, read_settings
-from eigenlens.images.pixels import PixelRule
-from eigenlens.images.source import ImageSource, as_source
-from eigenlens.images.survey import survey
+from eigenlens.features.planes import as_planes, halve, to_grey
+from eigenlens.images.preprocess import Sizing
+from eigenlens.images.source import as_source
 
-_CHUNK_PIXELS = 2**16
+_PAPER_SIDE = 32
 
 
-class Network(TransformerMixin, BaseEstimator, Saveable):
+class Network(Extractor):
     """What `QPCANet` and `PCANet` share, which is all but how a pixel is read."""
-
-    state_fields: ClassVar[tuple[str, ...]] = ("learned_", "pixel_rule_", "image_shape_")
 
     def __init__(
         self,
@@ -69,58 +68,21 @@ class Network(TransformerMixin, BaseEstimator, Saveable):
         self.n_jobs = n_jobs
         self.device = device
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the filters.
+    def transform(self, X: Any) -> Any:
+        """The features of images.
 
         Parameters
         ----------
         X : array (n, H, W) or (n, H, W, C), or sequence of arrays, PIL images or paths
-            Of one size, unless ``pooling="image"``.
-        y : ignored
-        """
-        settings = self.settings()
-        found = survey(as_source(X), n_jobs=self.n_jobs)
-        shapes, firsts = np.unique(found.shapes, axis=0, return_index=True)
-        if len(shapes) > 1 and settings.pooling != "image":
-            a, b = (f"{found.source.name(i)} is {_size(found.shapes[i])}" for i in firsts[:2])
-            raise InputError(
-                f"Blocks need images of one size, but {a} and {b}: resize them with "
-                "load_images(size=...), or use pooling='image'."
-            )
-        for shape in shapes:
-            settings.check_size(*map(int, shape))
-        order = np.argsort(found.digests, kind="stable")
-        n_enough = np.searchsorted(found.shapes[order].prod(axis=1).cumsum(), SAMPLE_PATCHES) + 1
-        sample = [found.rule.read(found.source, i) for i in order[: max(LEAST_SAMPLE, n_enough)]]
-        return self.fit_pixels(sample, found.rule)
-
-    def transform(self, X: Any) -> Any:
-        """The features of images.
 
         Returns
         -------
-        float32 CSR matrix of shape (n, n_features)
+        features : float32 CSR matrix of shape (n, n_features)
             Ordered by scale, kind of code, parent map (first stage slowest), part, block (row by
             row) and bin; then the colour histograms and the contrast covariance.
         """
-        check_is_fitted(self)
-        source = as_source(X)
-        size = _CHUNK_PIXELS * batch_factor(self.settings().device) // source.read(0)[..., 0].size
-        chunks = map_chunks(
-            partial(_read_and_extract, self),
-            source.chunks(even_size(len(source), size, self.n_jobs)),
-            n_jobs=self.n_jobs,
-            task="Computing features",
-            total=len(source),
-            remote=True,
-        )
-        features = engine.with_threads(concatenate(chunks, len(source)), self.n_jobs)
-        return sparse.csr_matrix((features if features.parts[1:] else features.parts[0]).to_array())
-
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """`fit`, then `transform`."""
-        source = as_source(X)  # an iterator of paths can be read only once
-        return self.fit(source).transform(source)
+        features = super().transform(X)
+        return features if sparse.issparse(features) else sparse.csr_matrix(features)
 
     def feature_maps(self, image: Any) -> list[np.ndarray]:
         """One image's responses at the finest scale.
@@ -131,24 +93,24 @@ class Network(TransformerMixin, BaseEstimator, Saveable):
             Maps run through the first stage's filters slowest. A quaternion has 4 parts.
         """
         planes = self._planes(image)
-        cascade, width = self.learned_.cascades[0], planes.shape[3]
+        cascade, width = self.cascades_[0], planes.shape[3]
         stages = (cascade.maps(planes, stage + 1) for stage in range(len(cascade.banks)))
         return [np.moveaxis(maps[0, 0, ..., :width], 1, -1) for maps in stages]
 
     def codes(self, image: Any) -> np.ndarray:
         """One image's hashed codes at the finest scale: integers (parent maps, H, W, parts)."""
         planes = self._planes(image)
-        return np.moveaxis(self.learned_.cascades[0].codes(planes)[0, :, 0, :, 0], 1, -1)
+        return np.moveaxis(self.cascades_[0].codes(planes)[0, :, 0, :, 0], 1, -1)
 
     @property
     def filters_(self) -> list[np.ndarray]:
         """Each stage's bank at the finest scale, of shape (L, k1, k2, parts or channels)."""
-        return [bank for cascade in self.learned_.cascades[:1] for bank in cascade.banks]
+        return [bank for cascade in self.cascades_[:1] for bank in cascade.banks]
 
     @property
     def eigenvalues_(self) -> list[np.ndarray] | None:
         """Each stage's variance along its filters; None unless they were learned."""
-        return next((cascade.eigenvalues for cascade in self.learned_.cascades), None)
+        return next((cascade.eigenvalues for cascade in self.cascades_), None)
 
     def settings(self) -> Settings:
         """The parameters, checked.
@@ -157,75 +119,151 @@ class Network(TransformerMixin, BaseEstimator, Saveable):
         """
         raise NotImplementedError
 
-    def fit_pixels(self, images: list[np.ndarray], rule: PixelRule) -> Self:
-        """Learn from a sample of images to which ``rule`` has been applied.
+    @property
+    def needs_one_size(self) -> bool:  # type: ignore[override]
+        return self.pooling != "image"
 
-        :meta private:
-        """
-        settings = self.settings()
-        settings.check_channels(rule.n_channels)
-        for shape in {image.shape for image in images}:
-            settings.check_size(*shape[:2])
-        rng = check_random_state(self.random_state)
-        self.learned_ = engine.learn(images, settings, rng, self.n_jobs)
-        self.pixel_rule_ = rule
-        self.image_shape_ = None if settings.pooling == "image" else images[0].shape[:2]
+    @property
+    def largest_side(self) -> int:  # type: ignore[override]
+        return _PAPER_SIDE if self.needs_one_size else Extractor.largest_side
+
+    def learn(self, planes: list[np.ndarray]) -> None:
+        settings, rng = self.settings(), check_random_state(self.random_state)
+        settings.check_channels(len(planes[0]))
+        scaled, self.cascades_ = [_first_input(image[None], settings)[0] for image in planes], []
+        for scale in range(settings.n_scales if settings.n_filters else 0):
+            scaled = [halve(image) for image in scaled] if scale else scaled
+            self.cascades_.append(learn_cascade(scaled, settings, rng, self.n_jobs))
+
+    def fit_sample(self, images: list[np.ndarray], preprocessor: Any) -> Any:
+        super().fit_sample(images, preprocessor)
+        self.extras_ = [extra.fit_sample(images, preprocessor) for extra in self._extras()]
         return self
 
-    def extract(self, images: list[np.ndarray]) -> StackedMatrix:
-        """The features, in their compact form, of images to which the rule has been applied.
-
-        :meta private:
-        """
+    def encode(self, planes: np.ndarray) -> list[Any]:
+        """Each scale's codes, as `Cascade.codes` gives them; then the maps of the extras."""
         settings = self.settings()
-        for shape in {image.shape for image in images}:
-            settings.check_size(*shape[:2])
-        return engine.extract(images, settings, self.learned_)
+        scaled, maps = _first_input(planes, settings), []
+        for scale, cascade in enumerate(self.cascades_):
+            scaled = halve(scaled) if scale else scaled
+            maps.append(_encode_scale(cascade, scaled, settings))
+        return maps + [extra.encode(planes) for extra in self.extras_]
 
-    def check_state(self) -> None:
-        """:meta private:"""
-        expect(isinstance(self.learned_, engine.Learned), "a network has learned nothing")
-        expect(isinstance(self.pixel_rule_, PixelRule), "a network has no pixel rule")
+    def pool(self, maps: list[Any]) -> list[StoredMatrix]:
+        settings, n_scales = self.settings(), len(self.cascades_)
+        pool = _pool_image if settings.pooling == "image" else _pool_blocks
+        segments = [segment for codes in maps[:n_scales] for segment in pool(codes, settings)]
+        for extra, own in zip(self.extras_, maps[n_scales:], strict=True):
+            segments += extra.pool(own)
+        return segments
+
+    def importances(self) -> list[float]:
+        extras = [importance for extra in self.extras_ for importance in extra.importances()]
+        return [1.0] * len(self.cascades_) * (1 + self.contrast) + extras
+
+    def check_parameters(self) -> None:
+        self.settings()
+
+    def check_size(self, height: int, width: int) -> None:
+        self.settings().check_size(height, width)
+        for extra in self._extras():
+            extra.check_size(height, width)
+
+    def bytes_a_pixel(self) -> float:
+        return 4 * max(self.settings().n_planes, 4)
+
+    def describe(self) -> str:
+        """As the papers call it, such as "QPCANet-2"."""
         settings = self.settings()
-        settings.check_channels(self.pixel_rule_.n_channels)
-        self.learned_.check_against(settings, self.pixel_rule_.n_channels)
-        expect((self.image_shape_ is None) == (settings.pooling == "image"), "its size is amiss")
-        if self.image_shape_ is not None:
-            expect(
-                self.image_shape_ == check_pair("The size", self.image_shape_), "a size is amiss"
-            )
-            settings.check_size(*self.image_shape_)
+        if not settings.n_filters:
+            return " and ".join(extra.describe() for extra in self.extras_)
+        kind = {"quaternion": "QPCANet", "rgb": "RGB PCANet", "gray": "grey PCANet"}[settings.color]
+        if settings.color == "rgb" and self.preprocessor_.n_channels != 3:
+            kind = "PCANet"
+        return f"{kind}-{len(settings.n_filters)}"
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
-        tags.transformer_tags.preserves_dtype = []
-        return tags
+    def sizing_for(self, typical: tuple[int, int]) -> Sizing:
+        sizing, settings = super().sizing_for(typical), self.settings()
+        least = max([4, *map(max, settings.patches)]) << settings.n_scales - 1
+        return sizing if self.needs_one_size else Sizing(side=sizing.side, least=least)
 
-    def _read(self, source: ImageSource, index: int) -> np.ndarray:
-        image = self.pixel_rule_.read(source, index)
-        if self.image_shape_ not in (None, image.shape[:2]):
-            raise InputError(
-                f"The network was fitted on images of {_size(self.image_shape_)}, "
-                f"but {source.name(index)} has shape {image.shape}."
-            )
-        return image
+    def check_learned(self) -> None:
+        settings, n_channels = self.settings(), self.preprocessor_.n_channels
+        settings.check_channels(n_channels)
+        n_scales = settings.n_scales if settings.n_filters else 0
+        expect(len(self.cascades_) == n_scales, "the scales do not match n_scales")
+        for cascade in self.cascades_:
+            expect_type("a scale's filters", cascade, Cascade)
+            shapes = [bank.shape for bank in cascade.banks]
+            expect(shapes == settings.bank_shapes(n_channels), f"the filters have shapes {shapes}")
+            kind = cascade.is_quaternion, cascade.contrast_levels is not None
+            expect(kind == (settings.is_quaternion, settings.contrast), "another kind of filters")
+        expect([*map(type, self.extras_)] == [*map(type, self._extras())], "the extras differ")
+        for extra in self.extras_:
+            expect(extra.preprocessor_ == self.preprocessor_, "the preprocessors differ")
+
+    def _extras(self) -> list[Extractor]:
+        extras: list[Extractor] = [ColorHistogram(sqrt=self.sqrt)] if self.color_histogram else []
+        return [*extras, ContrastCovariance()] if self.contrast_covariance else extras
 
     def _planes(self, image: Any) -> np.ndarray:
         check_is_fitted(self)
-        settings, pixels = self.settings(), self.pixel_rule_.read(as_source([image]), 0)
+        settings, pixels = self.settings(), self.preprocessor_.read(as_source([image]), 0)
         if not settings.n_filters:
             raise InputError("A network with n_filters=() has no feature maps and no codes.")
         settings.check_size(*pixels.shape[:2])
-        return engine.network_input(engine.as_planes([pixels]), settings)
+        return _first_input(as_planes([pixels]), settings)
 
 
-def _read_and_extract(network: Network, source: ImageSource) -> StackedMatrix:
-    return network.extract([network._read(source, index) for index in range(len(source))])
+def _first_input(planes: np.ndarray, settings: Settings) -> np.ndarray:
+    return to_grey(planes) if settings.color == "gray" else planes
 
 
-def _size(shape: Any) -> str:
-    return f"{shape[0]}x{shape[1]}"
+def _encode_scale(cascade: Cascade, planes: np.ndarray, settings: Settings) -> np.ndarray:
+    height, width = planes.shape[2:]
+    n_codes = (8 if settings.symmetric else 1) * height * width
+    row_step = min(height, -(-n_codes // (settings.max_pixels or n_codes)))
+    if settings.device == "cpu":
+        return cascade.codes(planes, settings.symmetric, row_step)
+    from eigenlens.features.pcanet import gpu  # slow to import, and optional
+
+    return gpu.codes(cascade, planes, settings.symmetric, row_step, settings.device)
+
+
+def _pool_image(codes: np.ndarray, settings: Settings) -> list[StoredMatrix]:
+    """One histogram over all the views, for each kind of code."""
+    n_bins, flat = 2 ** settings.n_filters[-1], codes.reshape(*codes.shape[:4], -1)
+    counts = image_histograms(flat, n_bins)
+    if settings.normalize == "block":
+        counts *= n_bins / flat.shape[4]
+    if settings.sqrt:
+        np.sqrt(counts, out=counts)
+    return [ArrayMatrix(kind.reshape(len(codes), -1)) for kind in np.moveaxis(counts, 2, 0)]
+
+
+def _pool_blocks(codes: np.ndarray, settings: Settings) -> list[StoredMatrix]:
+    """Equation 12, or the spatial pyramid, for each kind of code."""
+    n_bins, is_pyramid = 2 ** settings.n_filters[-1], settings.pooling == "pyramid"
+    factor = n_bins / math.prod(settings.block) if settings.normalize == "block" else 1
+    segments: list[StoredMatrix] = []
+    for kind in np.moveaxis(codes, 2, 0):
+        matrix = CodeMatrix(
+            codes=np.ascontiguousarray(kind).reshape(len(kind), -1, *kind.shape[-2:]),
+            row_factors=np.full(len(kind), math.sqrt(factor) if settings.sqrt else factor, "f4"),
+            n_bins=n_bins,
+            block=settings.block,
+            stride=settings.stride,
+            pyramid=is_pyramid,
+            sqrt=settings.sqrt,
+            n_jobs=1,
+            device=settings.device,
+        )
+        if is_pyramid:
+            matrix.row_factors /= np.sqrt(matrix.squared_norms())
+        # Large blocks and few bins: the histograms take less room than the codes.
+        is_small = 4 * matrix.shape[1] <= matrix.codes[0].nbytes
+        segments.append(ArrayMatrix(matrix.to_dense()) if is_small else matrix)
+    return segments
 
 
 class QPCANet(Network):
@@ -278,8 +316,6 @@ class QPCANet(Network):
         "cuda" computes the features with PyTorch on a GPU.
     """
 
-    state_tag: ClassVar[str] = "qpcanet"
-
     def settings(self) -> Settings:
         """:meta private:"""
         return read_settings(vars(self), "quaternion")
@@ -300,8 +336,6 @@ class PCANet(Network):
         Whether the first stage's filters span all the channels, however many, or see only luma
         (the channels' mean, if there are not three).
     """
-
-    state_tag: ClassVar[str] = "pcanet"
 
     def __init__(
         self,
@@ -326,10 +360,28 @@ class PCANet(Network):
         device: str = "cpu",
     ) -> None:
         # scikit-learn reads the parameters from this signature, so they are listed again.
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+        super().__init__(
+            n_filters=n_filters,
+            patch_size=patch_size,
+            block_size=block_size,
+            block_overlap=block_overlap,
+            filters=filters,
+            pooling=pooling,
+            normalize=normalize,
+            sqrt=sqrt,
+            n_scales=n_scales,
+            symmetric=symmetric,
+            max_pixels=max_pixels,
+            contrast=contrast,
+            color_histogram=color_histogram,
+            contrast_covariance=contrast_covariance,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            device=device,
+        )
+        self.color = color
 
     def settings(self) -> Settings:
         """:meta private:"""
-        color = vars(self)["color"]
-        check_option("color", color, ("rgb", "gray"))
-        return read_settings(vars(self), color)
+        check_option("color", self.color, ("rgb", "gray"))
+        return read_settings(vars(self), self.color)

@@ -1,4 +1,4 @@
-"""Histograms of codes: equation 12, the spatial pyramid, and the whole image.
+"""Histograms of codes: equation 12, and the spatial pyramid.
 
 A *cell* is the unit that yields one histogram: one block, or for the pyramid a rectangle of
 blocks, of whose histograms it takes the maximum. It is a row of five numbers: the plane of codes,
@@ -126,33 +126,3 @@ def _list_used(counts: np.ndarray, used: np.ndarray) -> int:
                 store_shifted(used, n_used, _SET_BITS, byte, first + shift)
                 n_used += count_bits(byte)
     return n_used
-
-
-def image_histograms(codes: np.ndarray, n_bins: int) -> np.ndarray:
-    """Counts (..., n_bins) over the last axis of ``codes``, as float32."""
-    counts = np.empty((*codes.shape[:-1], n_bins), np.float32)
-    _count_rows(
-        np.ascontiguousarray(codes).reshape(-1, codes.shape[-1]), counts.reshape(-1, n_bins)
-    )
-    return counts
-
-
-@kernel
-def _count_rows(codes: np.ndarray, counts: np.ndarray) -> None:
-    # Neighbours often share a code, and must not wait for each other's increments.
-    length, n_bins = codes.shape[1], counts.shape[1]
-    tallies = np.zeros((n_bins, 4), np.int32)
-    for row in range(len(codes)):
-        for at in range(row * length, (row + 1) * length - 3, 4):
-            tallies[element(codes, at), 0] += 1
-            tallies[element(codes, at + 1), 1] += 1
-            tallies[element(codes, at + 2), 2] += 1
-            tallies[element(codes, at + 3), 3] += 1
-        for x in range(length - length % 4, length):
-            tallies[codes[row, x], 0] += 1
-        for code in range(n_bins):
-            total = 0
-            for tally in range(4):
-                total += tallies[code, tally]
-                tallies[code, tally] = 0
-            counts[row, code] = total

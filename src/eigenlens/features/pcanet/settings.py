@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from eigenlens._core.checks import check_integer, check_option, check_pair
+from eigenlens._core.devices import check_device
 from eigenlens._core.errors import InputError
-from eigenlens.features.pcanet.devices import check_device
 from eigenlens.features.pcanet.pooling import PYRAMID_SIDES, block_corners
 
 MAX_HASHED_FILTERS = 12
@@ -23,7 +23,7 @@ _SWITCHES = ("sqrt", "symmetric", "contrast", "color_histogram", "contrast_covar
 
 @dataclass(frozen=True)
 class Settings:
-    """What the engine needs to know. The names are those of the networks' parameters."""
+    """What fitting and encoding need to know. The names are those of the networks' parameters."""
 
     color: str  # "quaternion", "rgb" or "gray"
     n_filters: tuple[int, ...]
@@ -54,11 +54,6 @@ class Settings:
     def n_planes(self) -> int:
         """Planes of codes for one scale and one kind of code."""
         return math.prod(self.n_filters[:-1]) * self.n_parts
-
-    def part_importances(self) -> list[float]:
-        """How much each part of the features should count in a kernel, in their order."""
-        histograms = [1.0] * self.n_scales * (1 + self.contrast) if self.n_filters else []
-        return histograms + [1.0, 0.3] * self.color_histogram + [3.0] * self.contrast_covariance
 
     def bank_shapes(self, n_channels: int) -> list[tuple[int, int, int, int]]:
         """Each stage's (L, k1, k2, channels), for images of ``n_channels``."""
@@ -108,8 +103,6 @@ class Settings:
         for name, window in windows:
             if window[0] > least[0] or window[1] > least[1]:
                 raise InputError(f"A {name} of {window[0]}x{window[1]} does not fit in {images}.")
-        if self.contrast_covariance and min(height, width) < 4:
-            raise InputError(f"contrast_covariance needs at least 4x4 pixels, not {images}.")
         map_bytes = 4 * self.n_planes * height * (width + 15) * (8 if self.symmetric else 1)
         if map_bytes > MAX_MAP_BYTES:
             raise InputError(

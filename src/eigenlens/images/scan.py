@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import partial
 from typing import Any
@@ -14,23 +14,38 @@ from eigenlens._core.parallel import map_chunks
 from eigenlens.images.decode import Decoded
 from eigenlens.images.layout import is_grey
 from eigenlens.images.levels import as_levels, eight_bit_twin
-from eigenlens.images.pixels import BRIGHT, FULL_SIXTEEN_BITS, PixelRule, count_channels
+from eigenlens.images.preprocess import BRIGHT, FULL_SIXTEEN_BITS, Preprocessor, count_channels
 from eigenlens.images.source import ImageSource
 
 
 @dataclass(frozen=True)
-class Survey:
-    """What `survey` found. Arrays have one row for each readable image."""
+class Scan:
+    """What `scan` found. Arrays have one row for each readable image."""
 
     source: ImageSource  # the readable images, with decoded pixels cached
     kept: np.ndarray  # their positions in the input
     unreadable: list[UnreadableImageError]
     shapes: np.ndarray  # (n, 2): height and width before any shrinking
-    rule: PixelRule
+    preprocessor: Preprocessor
     is_grey: bool  # every image has one channel, or three equal ones
     any_bytes: bool  # some image is uint8
     all_levels: bool  # every image is an 8-bit picture, whatever its type
     digests: np.ndarray
+
+    @property
+    def typical_shape(self) -> tuple[int, int]:
+        """The median height and width."""
+        height, width = np.sort(self.shapes, axis=0)[len(self.shapes) // 2].tolist()
+        return height, width
+
+    def take(self, rows: np.ndarray) -> "Scan":
+        """The same findings, for the images at ``rows`` in that order."""
+        own = {name: getattr(self, name)[rows] for name in ("kept", "shapes", "digests")}
+        return replace(self, source=self.source.take(rows), **own)
+
+    def in_content_order(self) -> "Scan":
+        """Sorted by the pictures' hashes: a fair shuffle, whatever order they came in."""
+        return self.take(np.argsort(self.digests, kind="stable"))
 
 
 class _Depth(IntEnum):
@@ -78,13 +93,13 @@ class _Findings:
     decoded: dict[int, Decoded] = field(default_factory=dict)
 
 
-def survey(
+def scan(
     source: ImageSource,
     *,
     n_jobs: int | None,
     skip_unreadable: bool = False,
     cache_bytes: int = 400_000_000,
-) -> Survey:
+) -> Scan:
     """Read every image once. Nothing that is found depends on their order."""
     size = 512 if source.all_arrays else min(64, max(1, len(source) // 16))
     room = cache_bytes
@@ -111,12 +126,12 @@ def survey(
     kept = np.delete(np.arange(len(source)), list(unreadable))
     table = np.concatenate(facts)
     readable = (source.with_cache(decoded) if decoded else source).take(kept)
-    return Survey(
+    return Scan(
         source=readable,
         kept=kept,
         unreadable=list(unreadable.values()),
         shapes=np.column_stack([table["height"], table["width"]]),
-        rule=_learn_rule(table, readable.name),
+        preprocessor=_learn_preprocessor(table, readable),
         is_grey=bool(table["is_grey"].all()),
         any_bytes=bool((table["depth"] == _Depth.BYTES).any()),
         all_levels=bool(table["is_levels"].all()),
@@ -175,8 +190,8 @@ def _describe(image: np.ndarray) -> tuple[bool, int, bool, int, float, float]:
     return grey, _hash(pixels, grey), white is not None, depth, image.min(), image.max()
 
 
-def _learn_rule(table: np.ndarray, name: Callable[[int], str]) -> PixelRule:
-    channels = table["n_channels"]
+def _learn_preprocessor(table: np.ndarray, source: ImageSource) -> Preprocessor:
+    channels, name = table["n_channels"], source.name
     fewest, most = int(channels.argmin()), int(channels.argmax())
     if channels[fewest] != channels[most] and not np.isin(channels, (1, 3)).all():
         odd = int(np.isin(channels, (1, 3)).argmin())
@@ -190,12 +205,14 @@ def _learn_rule(table: np.ndarray, name: Callable[[int], str]) -> PixelRule:
     low, high = _learn_range(table, name)
     peaks = np.maximum(-table["low"], table["high"])
     is_faint = (table["depth"] == _Depth.FLOATS) & (peaks <= 1)
-    return PixelRule(
+    return Preprocessor(
         n_channels=n_channels,
         low=low,
         high=high,
         mixes_grey=bool((channels[table["is_array"]] != n_channels).any()),
         has_faint=bool(is_faint.any() and max(-low, high) >= BRIGHT),
+        bands=source.bands,
+        min_side=source.min_side,
     )
 
 

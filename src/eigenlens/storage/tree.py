@@ -4,18 +4,15 @@ None, bools, integers, finite floats, strings and lists stand for themselves in 
 other value is a JSON object with a "type"; docs/model-format.md lists them.
 """
 
-import dataclasses
-import inspect
 import math
 from typing import Any
 
 import numpy as np
 
 from eigenlens._core.errors import InputError
-from eigenlens._core.state import Saveable, expect
-from eigenlens.storage.kinds import KINDS, class_of
+from eigenlens._core.state import expect
+from eigenlens.storage.schema import SCHEMA, tag_of
 
-_RUN_TIME_SETTINGS = ("n_jobs", "device")
 _SCIKIT_LEARN_FIELDS = ("n_features_in_", "feature_names_in_")  # present after some fits only
 _ARRAY_TYPES = ("b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
 _MAX_TEXT_CHARACTERS = 2**26  # in one array, where every string takes the room of the longest
@@ -25,21 +22,17 @@ Arrays = dict[str, np.ndarray]
 
 def to_tree(model: Any) -> tuple[Any, Arrays]:
     """The tree of a fitted model, and the C-contiguous arrays that it names."""
-    if not isinstance(model, Saveable):
+    if tag_of(model) is None:
         raise _refusal(model, "model")
     encoder = _Encoder()
     return encoder.value(model, "model", must_be_fitted=True), encoder.arrays
 
 
 def from_tree(tree: Any, arrays: Arrays) -> Any:
-    """Rebuild a model, checking each part before the part that holds it."""
+    """Rebuild a model, checking each object before the one that holds it."""
     model = _decode(tree, arrays, must_be_fitted=True)
-    expect(isinstance(model, Saveable), "it holds no model")
+    expect(tag_of(model) is not None, "it holds no model")
     return model
-
-
-def _setting_names(kind: Any) -> list[str]:
-    return [name for name in inspect.signature(kind).parameters if name not in _RUN_TIME_SETTINGS]
 
 
 def _refusal(value: Any, place: str) -> InputError:
@@ -66,8 +59,8 @@ class _Encoder:
             return value
         if isinstance(value, np.random.RandomState | np.random.Generator):
             return None  # fitting has advanced it, so it could not repeat the fit anyway
-        if isinstance(value, Saveable):
-            return self._saveable(value, place, must_be_fitted)
+        if (tag := tag_of(value)) is not None:
+            return self._object(value, tag, place, must_be_fitted)
         if isinstance(value, np.ndarray):
             return self._array(value, place)
         if hasattr(value, "tocsr"):  # the landmarks of a kernel head fitted on sparse features
@@ -97,17 +90,13 @@ class _Encoder:
             self.arrays[place] = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
         return {"type": "array", "name": self._stored[id(array)][0]}
 
-    def _saveable(self, value: Any, place: str, must_be_fitted: bool) -> Any:
-        tag = getattr(value, "state_tag", "")
-        if tag not in KINDS or type(value) is not class_of(tag):  # a subclass is foreign too
-            raise _refusal(value, place)
-        node = {"type": "part", "tag": tag, "state": None}
-        node["settings"] = self._fields(value, _setting_names(type(value)), place, False)
-        if dataclasses.is_dataclass(value):
-            node["state"] = {}
-        elif all(hasattr(value, name) for name in value.state_fields):
-            extra = [name for name in _SCIKIT_LEARN_FIELDS if name in vars(value)]
-            node["state"] = self._fields(value, [*value.state_fields, *extra], place, True)
+    def _object(self, value: Any, tag: str, place: str, must_be_fitted: bool) -> Any:
+        entry = SCHEMA[tag]
+        node: dict[str, Any] = {"type": "object", "tag": tag, "state": None}
+        node["settings"] = self._fields(value, entry.settings, place, False)
+        if all(hasattr(value, name) for name in entry.fields):
+            extra = [name for name in _SCIKIT_LEARN_FIELDS if hasattr(value, name)]
+            node["state"] = self._fields(value, [*entry.fields, *extra], place, True)
         elif must_be_fitted:
             raise InputError(f"This {type(value).__name__} is not fitted: call fit before save.")
         return node
@@ -152,28 +141,39 @@ def _decode(node: Any, arrays: Arrays, must_be_fitted: bool = False) -> Any:
             values = _decode(items, arrays)
             expect(all(np.isscalar(v) or v is None for v in values), "labels are not plain values")
             return np.array(values, dtype=object).reshape(shape)
-        case {"type": "part", "tag": str(tag), "settings": dict(settings), "state": dict() | None}:
-            return _decode_part(tag, settings, node["state"], arrays, must_be_fitted)
+        case {
+            "type": "object",
+            "tag": str(tag),
+            "settings": dict(settings),
+            "state": dict() | None,
+        }:
+            return _decode_object(tag, settings, node["state"], arrays, must_be_fitted)
     return expect(False, f"a value of type {node.get('type')!r} is malformed")
 
 
-def _decode_part(tag: str, settings: Any, state: Any, arrays: Arrays, must_be_fitted: bool) -> Any:
-    expect(tag in KINDS, f"this release does not know its part {tag!r}")
-    kind = class_of(tag)
-    wrong = settings.keys() ^ _setting_names(kind)
-    expect(not wrong, f"the settings {sorted(wrong)} of {tag} are missing or unknown")
-    part = kind(**{name: _decode(node, arrays) for name, node in settings.items()})
+def _decode_object(
+    tag: str, settings: Any, state: Any, arrays: Arrays, must_be_fitted: bool
+) -> Any:
+    expect(tag in SCHEMA, f"this release does not know {tag!r}")
+    entry = SCHEMA[tag]
+    unknown = settings.keys() - entry.settings
+    expect(not unknown, f"the settings {sorted(unknown)} of {tag} are unknown")
+    made = {name: _decode(node, arrays) for name, node in settings.items()}
     if state is None:
-        expect(not (must_be_fitted or dataclasses.is_dataclass(part)), f"its {tag} is not fitted")
-        return part
-    optional = set(_SCIKIT_LEARN_FIELDS) - set(kind.state_fields)
-    wrong = (state.keys() - optional) ^ set(kind.state_fields)
-    expect(not wrong, f"the fields {sorted(wrong)} of {tag} are missing or unknown")
-    for name, node in state.items():
-        setattr(part, name, _decode(node, arrays, must_be_fitted=True))
-    _check_scikit_learn_fields(vars(part) if state else {})
-    part.check_state()
-    return part
+        expect(entry.is_estimator and not must_be_fitted, f"its {tag} is not fitted")
+        return entry.kind(**made)
+    unknown = state.keys() - {*entry.fields, *_SCIKIT_LEARN_FIELDS}
+    expect(not unknown, f"the fields {sorted(unknown)} of {tag} are unknown")
+    fields = {name: _decode(node, arrays, must_be_fitted=True) for name, node in state.items()}
+    if entry.is_estimator:
+        missing = set(entry.fields) - state.keys()
+        expect(not missing, f"the fields {sorted(missing)} of {tag} are missing")
+        _check_scikit_learn_fields(fields)
+        vars(loaded := entry.kind(**made)).update(fields)
+    else:
+        loaded = entry.kind(**fields)
+    loaded.check_state()
+    return loaded
 
 
 def _check_scikit_learn_fields(fields: dict[str, Any]) -> None:

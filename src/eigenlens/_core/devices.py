@@ -2,7 +2,6 @@
 
 import re
 from functools import cache
-from importlib import import_module
 from typing import Any
 
 from eigenlens._core.errors import InputError
@@ -17,11 +16,6 @@ def check_device(device: Any) -> str:
     if device != "cpu":
         _check_torch(device)
     return device
-
-
-def pytorch() -> Any:
-    """The module that runs on every device but "cpu". It is slow to import, and optional."""
-    return import_module("eigenlens.features.pcanet.gpu")
 
 
 def batch_factor(device: str) -> int:

@@ -1,25 +1,32 @@
-"""The pixel contract: one rule, learned from the training set, that puts images on one scale."""
+"""What a model does to an image before any feature: its bands, its value range and its size."""
 
+import math
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 
+from eigenlens._core.checks import check_integer, check_pair
 from eigenlens._core.errors import InputError
 from eigenlens._core.state import Saveable, expect
 from eigenlens.images.layout import luma
 from eigenlens.images.levels import as_levels
 from eigenlens.images.limits import MAX_BANDS
-from eigenlens.images.source import ImageSource
+from eigenlens.images.resize import resize
+from eigenlens.images.source import ImageSource, as_source, check_bands
 
 FULL_SIXTEEN_BITS = 2**14  # only data that fills its 16 bits gets this high
 BRIGHT = 64  # a range that reaches this far is plainly not 0 to 1
 _OVERSHOOT = 0.5  # how far resizing or noise may carry floats outside 0 to 1
+MAX_SIDE = 4096
+_STEP = 4  # sides stay whole through two halvings
+_LEAST = 20  # leaves 5 pixels at the third scale
+_MAX_STRETCH = 3  # squared, the longest aspect ratio that is kept
 
 
 @dataclass(frozen=True)
-class PixelRule(Saveable):
-    """How a model reads pixels.
+class Preprocessor(Saveable):
+    """How a model reads images, as learned from its training set.
 
     Attributes
     ----------
@@ -32,18 +39,30 @@ class PixelRule(Saveable):
     has_faint : bool
         Whether training had floats within 0 to 1 in a far wider range, which are then dark
         images, not images on another scale.
+    bands : tuple of int or None
+        The channels to keep, counted from 1.
+    min_side : int or None
+        Far larger images are shrunk toward this as they are read.
     """
-
-    state_tag: ClassVar[str] = "pixel_rule"
 
     n_channels: int
     low: float = 0.0
     high: float = 1.0
     mixes_grey: bool = False
     has_faint: bool = False
+    bands: tuple[int, ...] | None = None
+    min_side: int | None = None
+
+    def source(self, X: Any) -> ImageSource:
+        """The images ``X``, to be decoded as the training images were."""
+        return as_source(X, min_side=self.min_side, bands=self.bands)
+
+    def read_all(self, source: ImageSource) -> list[np.ndarray]:
+        """`read` each image of ``source``."""
+        return [self.read(source, index) for index in range(len(source))]
 
     def read(self, source: ImageSource, index: int) -> np.ndarray:
-        """Read one image of ``source`` and `apply` the rule to it."""
+        """Read one image of ``source`` and `apply` the value range to it."""
         return self.apply(source.read(index), source.name(index), is_array=source.is_array(index))
 
     def apply(self, image: np.ndarray, name: str, *, is_array: bool = False) -> np.ndarray:
@@ -66,26 +85,25 @@ class PixelRule(Saveable):
             return image
         return luma(image) if found == 3 else np.repeat(image, 3, axis=2)
 
-    def as_grey(self) -> "PixelRule":
-        """The one-channel rule for the same data, which converts RGB to luma."""
+    def as_grey(self) -> "Preprocessor":
+        """The one-channel preprocessor for the same data, which converts RGB to luma."""
         return self._with_channels(1)
-
-    def as_colour(self) -> "PixelRule":
-        """The three-channel rule for the same data, which spreads grey over R, G and B."""
-        return self._with_channels(3)
 
     def check_state(self) -> None:
         is_count = type(self.n_channels) is int and 1 <= self.n_channels <= MAX_BANDS
-        expect(is_count, f"the pixel rule has {self.n_channels!r} channels")
+        expect(is_count, f"the preprocessor has {self.n_channels!r} channels")
         are_numbers = isinstance(self.low, float) and isinstance(self.high, float)
         expect(
             are_numbers and -1e30 < self.low < self.high < 1e30 and self.high - self.low > 1e-30,
             f"the pixel range is {self.low!r} to {self.high!r}",
         )
         are_flags = isinstance(self.mixes_grey, bool) and isinstance(self.has_faint, bool)
-        expect(are_flags, "the pixel rule's switches are not true or false")
+        expect(are_flags, "the preprocessor's switches are not true or false")
+        check_bands(self.bands)
+        if self.min_side is not None:
+            check_integer("min_side", self.min_side)
 
-    def _with_channels(self, n_channels: int) -> "PixelRule":
+    def _with_channels(self, n_channels: int) -> "Preprocessor":
         if n_channels == self.n_channels:
             return self
         if self.n_channels not in (1, 3):
@@ -135,6 +153,61 @@ class PixelRule(Saveable):
             return as_levels(image, 255) is not None  # zeros and ones are merely dark
         # The mean, since a few saturated pixels do not make another scale.
         return peak <= 2 * reach or bool(np.abs(image, dtype=np.float64).mean() <= 2 * reach)
+
+
+@dataclass(frozen=True)
+class Sizing(Saveable):
+    """One ``shape`` for every image, or the area of a square of ``side`` in its own shape."""
+
+    shape: tuple[int, int] | None = None
+    side: int | None = None
+    least: int = _LEAST  # of the sides that follow from ``side``
+
+    def shape_for(self, original: tuple[int, ...]) -> tuple[int, int]:
+        """The (height, width) to which an image of the ``original`` shape is resized."""
+        if self.side is None:
+            assert self.shape is not None
+            return self.shape
+        stretch = min(max(math.sqrt(original[0] / original[1]), 1 / _MAX_STRETCH), _MAX_STRETCH)
+        height, width = (
+            max(self.least, _STEP * round(self.side * factor / _STEP))
+            for factor in (stretch, 1 / stretch)
+        )
+        return height, width
+
+    def area(self) -> int:
+        """About how many pixels that is."""
+        return math.prod(self.shape_for((1, 1)))
+
+    def __str__(self) -> str:
+        return "{}x{} px".format(*self.shape) if self.shape else f"about {self.side} px"
+
+    def check_state(self) -> None:
+        expect((self.shape is None) != (self.side is None), "a size needs either a shape or a side")
+        if self.shape is not None:
+            expect(self.shape == check_pair("The size", self.shape), "the size is not a pair")
+        for length in (*(self.shape or (self.side,)), self.least):
+            check_integer("Each side of image_size", length, 1, MAX_SIDE)
+
+
+def resize_all(images: list[np.ndarray], sizings: list[Sizing]) -> list[list[np.ndarray]]:
+    """The images under each of ``sizings``. Equal sizings share one list."""
+    distinct = sorted(dict.fromkeys(sizings), key=Sizing.area, reverse=True)
+    at_size: dict[Sizing, list[np.ndarray]] = {sizing: [] for sizing in distinct}
+    for image in images:
+        copies = [image]
+        for sizing in distinct:
+            shape = sizing.shape_for(image.shape)
+            size = math.prod(shape) * image.shape[2]
+            # A copy that is already smaller, but still twice the size, is as good a start.
+            starts = [
+                copy
+                for copy in copies
+                if copy.shape[:2] == shape or image.size >= copy.size >= 3.9 * size
+            ]
+            copies.append(resize(min(starts or [image], key=np.size), shape))
+            at_size[sizing].append(copies[-1])
+    return [at_size[sizing] for sizing in sizings]
 
 
 def count_channels(n_channels: int) -> str:
