@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from eigenlens._core.state import expect
+from eigenlens._core.errors import ModelFileError
 
 
 class Caution(NamedTuple):
@@ -20,4 +20,5 @@ class Caution(NamedTuple):
     message: str
 
     def check_state(self) -> None:
-        expect(all(isinstance(text, str) for text in self), "a caution is not text")
+        if not all(isinstance(text, str) for text in self):
+            raise ModelFileError("a caution is not text")
