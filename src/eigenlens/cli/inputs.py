@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from eigenlens._core.errors import InputError
-from eigenlens.cli.terminal import note, some, warn
+from eigenlens._core.results import some
+from eigenlens.cli.terminal import note, warn
 from eigenlens.datasets.dataset import Dataset, same_text, split_named
 from eigenlens.datasets.exclusion import Exclusion, Patterns
 from eigenlens.datasets.find import find_dataset

@@ -7,7 +7,12 @@ _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
 def escape_cell(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run. Plain numbers are left."""
+    """Put an apostrophe before text that a spreadsheet would run. Plain numbers are left.
+
+    The bytes of a file name that are not UTF-8 are spelt out, as ``\\xe9``.
+    """
+    if not text.isascii():
+        text = re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) - 0xDC00:x}", text)
     return "'" + text if _is_escaped_form(text) else text
 
 

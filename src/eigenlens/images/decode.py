@@ -81,7 +81,7 @@ def _why_unread(kind: str | None, head: bytes) -> str:
 def _decode_with_pillow(
     file: BinaryIO, kind: str, head: bytes, reading: Reading, turn: ExitStack
 ) -> Raw:
-    image = _open(file, kind)
+    image = open_with_pillow(file, kind)
     width, height = image.size
     may_be_deep = image.mode not in _DEEP_MODES and (
         head[_PNG_BIT_DEPTH] == 16 if kind == "PNG" else kind in ("PNM", "JPEG 2000")
@@ -99,7 +99,7 @@ def _decode_with_pillow(
     return Raw(pixels, (width, height) if _orientation(image) in (5, 6, 7, 8) else (height, width))
 
 
-def _open(file: BinaryIO, kind: str) -> Any:
+def open_with_pillow(file: BinaryIO, kind: str) -> Any:
     """Pillow's reader for the file.
 
     Pillow's size limit is lower than ours and can only be set for the whole process, so it is

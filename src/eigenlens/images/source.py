@@ -4,7 +4,7 @@ import io
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -123,17 +123,13 @@ class ImageSource:
                 raise UnreadableImageError(self.name(index), f"{error}.") from None
             except ValueError as error:
                 raise InputError(f"Cannot use {self.name(index)}: {error}.") from None
-        try:
+        with decoding(self.name(index)):
             if isinstance(item, str | bytes):
                 with _opened(item) as file, ExitStack() as turn:
                     return self._finish(decode_file(file, self.reading, turn))
             with _pillow_lock if getattr(item, "fp", None) else nullcontext():
                 pixels = from_pillow(item, as_displayed=self.reading.as_displayed)
             return self._finish(Raw(pixels, pixels.shape[:2]))
-        except MemoryError:
-            raise
-        except Exception as error:  # decoders raise all kinds on damaged files
-            raise UnreadableImageError(self.name(index), _reason(error)) from error
 
     def _finish(self, raw: Raw) -> tuple[np.ndarray, tuple[int, int], Alpha | None]:
         image, shape, no_data, masked, alpha = raw
@@ -145,7 +141,7 @@ class ImageSource:
         if type(image) is not np.ndarray:
             masked, image = np.ma.getmaskarray(image).any(axis=2), np.asarray(image)
         if image.dtype != np.uint8:
-            image = _as_numbers(image)
+            image = as_numbers(image)
         if as_displayed:
             no_data = masked = None
         missing = find_missing(image, no_data, usual_markers=not as_displayed)
@@ -180,6 +176,17 @@ def check_bands(bands: Any) -> tuple[int, ...] | None:
     if isinstance(bands, str) or not isinstance(bands, Iterable) or not (numbers := tuple(bands)):
         raise InputError(f"bands must be a list of band numbers, such as [4, 3, 2], not {bands!r}.")
     return tuple(check_integer("Each of bands", band, 1, MAX_BANDS) for band in numbers)
+
+
+@contextmanager
+def decoding(name: str) -> Iterator[None]:
+    """Turn whatever a decoder raises on a damaged file into an error that names it."""
+    try:
+        yield
+    except (MemoryError, InputError):
+        raise
+    except Exception as error:
+        raise UnreadableImageError(name, _reason(error)) from error
 
 
 def _opened(item: str | bytes) -> Any:
@@ -299,7 +306,7 @@ def _check_layout(array: np.ndarray, shape: tuple[int, ...], subject: str) -> No
             )
 
 
-def _as_numbers(image: np.ndarray) -> np.ndarray:
+def as_numbers(image: np.ndarray) -> np.ndarray:
     """``image`` in a native numeric type."""
     if image.dtype.kind == "b":
         return image * np.uint8(255)

@@ -6,10 +6,12 @@ import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import IO, Any, Literal
 
 from eigenlens._core.errors import InputError
+from eigenlens.storage.file_kinds import Kind, file_kind, objection
 
 StrPath = str | os.PathLike[str]
 
@@ -24,11 +26,14 @@ def atomic_write(
 
     A link is written through, and an earlier file's permissions are kept. Text is written with
     its newlines unchanged. A pipe or a device, such as /dev/stdout, is written directly.
+
+    If the earlier file is of another kind, or another program holds it, the new one is saved
+    beside it, and an `InputError` says where.
     """
     options: dict[str, Any] = {}
     if mode == "w":  # file names that are not valid text keep their bytes
         options = {"encoding": encoding, "newline": "", "errors": "surrogateescape"}
-    if _is_stream(path):
+    if is_stream(path):
         with Path(path).open(mode, **options) as file:
             yield file
         return
@@ -50,18 +55,24 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
         yield draft
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        if error.errno in _NO_ROOM and error.filename is None:
+    except BaseException as error:
+        draft.unlink(missing_ok=True)
+        if isinstance(error, OSError) and error.errno in _NO_ROOM and error.filename is None:
             error.filename = os.fspath(path)
         raise
-    finally:
-        draft.unlink(missing_ok=True)
+    reason = objection(target, file_kind(draft)) if target.exists() else None
+    if reason is None:
+        try:
+            draft.replace(target)
+            return
+        except OSError as error:
+            reason = f"it may be open in another program ({error.strerror or error})"
+    raise InputError(f"Cannot replace {path}: {reason}. The result is in {_keep(draft, target)}.")
 
 
-def check_writable(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
-    """Refuse an output that cannot be written, or that is one of ``inputs`` under any name."""
-    if _is_stream(path):
+def check_writable(path: StrPath, inputs: Iterable[StrPath] = (), kind: Kind | None = None) -> None:
+    """Refuse an output that cannot be written, is one of ``inputs``, or is not of ``kind``."""
+    if is_stream(path):
         return
     target = _target(path)
     _create_draft(target, path).unlink()
@@ -71,9 +82,12 @@ def check_writable(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
             with suppress(OSError):  # a missing input is reported by whoever reads it
                 if os.path.samestat(output, Path(other).stat()):
                     raise InputError(f"The output {path} would overwrite the input {other}.")
+        if (reason := objection(target, kind)) is not None:
+            raise InputError(f"Will not replace {path}: {reason}. Delete it, or give another name.")
 
 
-def _is_stream(path: StrPath) -> bool:
+def is_stream(path: StrPath) -> bool:
+    """Whether ``path`` is a pipe or a device."""
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))  # noqa: PTH110, PTH112, PTH113
 
 
@@ -98,3 +112,12 @@ def _create_draft(target: Path, path: StrPath) -> Path:
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
     return draft
+
+
+def _keep(draft: Path, target: Path) -> Path:
+    """Give a finished draft a free name such as "labels-2.csv", if it can be renamed."""
+    names = (target.with_name(f"{target.stem}-{number}{target.suffix}") for number in count(2))
+    try:
+        return draft.rename(next(name for name in names if not os.path.lexists(name)))
+    except OSError:
+        return draft
