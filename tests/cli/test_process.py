@@ -39,7 +39,8 @@ def modules_after(*words):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_has_an_example_and_the_manual_has_every_flag(cli, name):
     assert f"Example:\n  eigenlens {name} " in cli(name, "--help").out
-    manual = (Path(__file__).parents[2] / "docs/commands.md").read_text(encoding="utf-8")
+    pages = (Path(__file__).parents[2] / "docs").glob("*.md")
+    manual = "".join(page.read_text(encoding="utf-8") for page in pages)
     flags = {flag for param in COMMANDS[name].params for flag in param.opts if flag[0] == "-"}
     assert flags <= set(re.findall(r"-[\w-]+", manual))
 
