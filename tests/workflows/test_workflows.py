@@ -12,13 +12,16 @@ from pictures import KINDS, textures, write_classes
 from PIL import Image
 
 import eigenlens
-from eigenlens import ImageClassifier, InputError
-from eigenlens.workflows.audit import audit_training
-from eigenlens.workflows.describe import describe
-from eigenlens.workflows.evaluate import evaluate
-from eigenlens.workflows.features import export_features
-from eigenlens.workflows.predict import predict
-from eigenlens.workflows.progress import show_progress
+from eigenlens import (
+    ImageClassifier,
+    InputError,
+    audit_training,
+    describe,
+    evaluate,
+    export_features,
+    predict,
+    show_progress,
+)
 
 MARKUP = "<b>&"
 TRAINING = textures(12)[0], np.repeat(["dots", "noise", MARKUP], 12)

@@ -116,13 +116,6 @@ class Result(ABC):
         return texts
 
 
-def some(names: Iterable[Any], limit: int = 5) -> str:
-    """The first few names, and how many more there are."""
-    names = [str(name) for name in names]
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
-
-
 def unreadable_facts(skipped: Sequence[Skipped]) -> dict[str, Any]:
     """The JSON keys for the images that were left out."""
     return {"n_unreadable": len(skipped), "unreadable": [image._asdict() for image in skipped]}

@@ -1,6 +1,7 @@
 """Users' text, made safe to show, and numbers in words."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 # Control codes, marks that reorder or break a line, and bytes of a file name that are not text.
@@ -21,6 +22,13 @@ def count(number: int, noun: str) -> str:
     """Such as "1 image", "2,100 images" or "3 classes"."""
     ending = "" if number == 1 else "es" if noun.endswith("s") else "s"
     return f"{number:,} {noun}{ending}"
+
+
+def some(names: Iterable[Any], limit: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    names = [str(name) for name in names]
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
 
 
 def percent(share: float | None) -> str:

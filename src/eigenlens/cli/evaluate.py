@@ -22,11 +22,11 @@ def evaluate(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Score a model on labelled images."""
+    import eigenlens
     from eigenlens._core.text import class_names
     from eigenlens.cli.inputs import joined, labelled_sets, scoring_part
     from eigenlens.cli.outputs import check_outputs
     from eigenlens.cli.running import load_model, running
-    from eigenlens.workflows import evaluate as workflow
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
         model = load_model(model_file, jobs=jobs, device=device)
@@ -34,7 +34,7 @@ def evaluate(
         sets = labelled_sets(data, classes=class_names(model), **rules)
         check_outputs([report], [model_file, *data], lambda: joined(sets).paths)
         test = joined([scoring_part(found) for found in sets])
-        result = workflow.evaluate(model, test.paths, test.labels, test.groups)
+        result = eigenlens.evaluate(model, test.paths, test.labels, test.groups)
         if report is not None:
             result.write_report(report, title=model_file)
             note(f"Wrote {report}")

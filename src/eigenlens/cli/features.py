@@ -25,10 +25,10 @@ def features(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Export the features that a model sees, for other tools."""
+    from eigenlens import export_features
     from eigenlens.cli.inputs import image_paths
     from eigenlens.cli.outputs import check_outputs
     from eigenlens.cli.running import load_classifier, running
-    from eigenlens.workflows.features import export_features
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
         images = list(image_paths(paths, exclude))

@@ -17,9 +17,9 @@ def inspect(
     quiet: options.Quiet = False,
 ) -> None:
     """Describe a model, and plot its filters."""
+    from eigenlens import describe
     from eigenlens.cli.outputs import check_outputs
     from eigenlens.cli.running import running
-    from eigenlens.workflows.describe import describe
 
     with running(quiet=quiet):
         check_outputs([], [model_file], figure=plot)

@@ -37,11 +37,11 @@ def predict(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Label images, and flag the unfamiliar ones."""
+    import eigenlens
     from eigenlens.cli.inputs import image_paths
     from eigenlens.cli.outputs import check_outputs
     from eigenlens.cli.rows import RowWriter
     from eigenlens.cli.running import load_model, running
-    from eigenlens.workflows import predict as workflow
 
     is_live = "-" in paths
     if is_live and len(paths) > 1:
@@ -55,7 +55,7 @@ def predict(
         model = load_model(model_file, jobs=jobs, device=device)
         told: set[str] = set()
         with ExitStack() as files:
-            result = workflow.predict(
+            result = eigenlens.predict(
                 model, probabilities=probabilities, on_rows=lambda rows: writer.write(rows)
             )
             writer = RowWriter(result, output, as_json, files)

@@ -12,7 +12,9 @@ from eigenlens._core.checks import check_integer, check_option
 from eigenlens._core.errors import InputError
 from eigenlens.cli.options import read_numbers, read_size
 from eigenlens.cli.running import load_classifier
-from eigenlens.heads.table import head_name
+from eigenlens.features.pcanet.networks import Network
+from eigenlens.heads.table import HEADS, default_head, head_name, make_head
+from eigenlens.storage.model_file import read_versions
 
 Flags = dict[str, Any]
 
@@ -22,16 +24,10 @@ _NETWORK_FLAGS = (
     *("normalize", "sqrt", "n_scales", "symmetric", "max_pixels"),
     *("contrast", "color_histogram", "contrast_covariance"),
 )
-_TREE_FLAGS = (
-    *("max_depth", "n_components", "learner", "solver"),
-    *("ridge", "n_atoms", "n_nonzero", "softness"),
+_HEAD_FLAGS = (  # each sets the parameter of its name, in whichever heads have one
+    *("alpha", "gamma", "max_landmarks", "cost", "max_depth", "n_components", "learner", "solver"),
+    *("ridge", "n_atoms", "n_nonzero", "softness", "n_estimators", "max_samples"),
 )
-_HEADS = {
-    "ridge": ("KernelRidgeClassifier", ("alpha", "gamma", "max_landmarks")),
-    "svm": ("LinearSVMClassifier", ("cost",)),
-    "tree": ("TransformTreeClassifier", _TREE_FLAGS),
-    "forest": ("TransformForestClassifier", (*_TREE_FLAGS, "n_estimators", "max_samples")),
-}
 
 
 def classifier_from(parameters: Mapping[str, Any]) -> Any:
@@ -39,14 +35,16 @@ def classifier_from(parameters: Mapping[str, Any]) -> Any:
     flags = {name: v for name, v in parameters.items() if v is not None and v is not False}
     if "seed" in flags:
         check_integer("--seed", flags["seed"], 0, 2**32 - 1)
-    settings = _choices_of(load_classifier(flags["like"])) if "like" in flags else {}
+    settings = _choices_of(flags["like"]) if "like" in flags else {}
     network_flags = [name for name in ("network", *_NETWORK_FLAGS) if name in flags]
     if "recipe" in flags:
         if network_flags:
             raise InputError(f"Give either --recipe or {_flag(network_flags[0])}, not both.")
         settings |= {"recipe": flags["recipe"], "features": None, "image_size": None}
-    elif network_flags or settings.get("features") is not None:
-        settings |= {"recipe": None, "features": _network(flags, settings.get("features"))}
+    elif network_flags or isinstance(settings.get("features"), Network):
+        earlier = settings.get("features")
+        network = _network(flags, earlier if isinstance(earlier, Network) else None)
+        settings |= {"recipe": None, "features": network}
     if "image_size" in flags:
         if "recipe" not in flags and settings.get("recipe") is not None:
             raise InputError(
@@ -58,26 +56,25 @@ def classifier_from(parameters: Mapping[str, Any]) -> Any:
         settings["bands"] = read_numbers("--bands", flags["bands"])
     if "compress" in flags:
         settings["compress"] = flags["compress"]
-    usual_head = "ridge" if settings.get("features") is None else "svm"
-    settings["head"] = _head(flags, settings.get("head"), usual_head)
-    return eigenlens.ImageClassifier(
-        **settings,
+    usual_head = default_head(settings.get("features"))
+    return eigenlens.ImageClassifier(**settings).set_params(
+        head=_head(flags, settings.get("head"), usual_head),
         validate="no_validate" not in flags,
         n_jobs=flags["jobs"],
         device=flags["device"],
     )
 
 
-def _choices_of(earlier: Any) -> Flags:
-    choices = {
-        "bands": earlier.bands,
-        "compress": None if earlier.compressor_ is None else clone(earlier.compressor_),
-        "head": clone(earlier.head_),
-    }
+def _choices_of(path: str) -> Flags:
+    earlier = load_classifier(path)
+    choices = clone(earlier).get_params(deep=False)
+    # Format 1's usual head kept the training images, which only a user's own choice may do now.
+    if read_versions(path).format_version == 1 and head_name(earlier.head_) == "ridge":
+        choices["head"] = None
     if earlier.recipe_ is not None:
-        return choices | {"recipe": earlier.recipe_}
-    network, sizing = earlier.networks_[0], earlier.union_.sizings[0]
-    return choices | {"features": clone(network), "image_size": sizing.shape}
+        return choices | {"recipe": earlier.recipe_, "image_size": None}
+    shapes = {sizing.shape for sizing in earlier.union_.sizings}
+    return choices | ({"image_size": shapes.pop()} if len(shapes) == 1 else {})
 
 
 def _network(flags: Flags, earlier: Any) -> Any:
@@ -123,22 +120,27 @@ def _filters(text: str) -> Any:
 
 
 def _head(flags: Flags, earlier: Any, usual: str) -> Any:
+    """The head that the flags ask for; None leaves the choice to the classifier."""
+    earlier = make_head(earlier) if isinstance(earlier, str) else earlier
+    given = [flag for flag in _HEAD_FLAGS if flag in flags]
+    if earlier is None and not given and "head" not in flags:
+        return None
     earlier_name = None if earlier is None else head_name(earlier)
-    name = flags.get("head", earlier_name or usual)
-    check_option("--head", name, _HEADS)
-    kind, own_flags = _HEADS[name]
-    for other, (_, other_flags) in _HEADS.items():
-        if foreign := [flag for flag in other_flags if flag in flags and flag not in own_flags]:
-            raise InputError(f"{_flag(foreign[0])} is for --head {other}, but the head is {name}.")
-    settings = {flag: flags[flag] for flag in own_flags if flag in flags}
-    if "cost" in settings:
-        settings["C"] = settings.pop("cost")
-    if "n_components" in settings:
-        settings["n_components"] = read_numbers("--n-components", flags["n_components"], none="all")
-    if name in ("tree", "forest") and ("seed" in flags or name != earlier_name):
-        settings["random_state"] = flags.get("seed", 0)
-    head = earlier if name == earlier_name else getattr(eigenlens, kind)()
-    return head.set_params(**settings)
+    name = flags.get("head", earlier_name or ("ridge" if "max_landmarks" in flags else usual))
+    check_option("--head", name, HEADS)
+    head = earlier if name == earlier_name else make_head(name)
+    for flag in given:
+        parameter, value = "C" if flag == "cost" else flag, flags[flag]
+        if parameter not in head.get_params():
+            owner = next(other for other in HEADS if parameter in make_head(other).get_params())
+            raise InputError(f"{_flag(flag)} is for --head {owner}, but the head is {name}.")
+        if flag == "n_components":  # a tree takes one for each depth
+            value = read_numbers("--n-components", value, none="all")
+            value = value[0] if len(value) == 1 else value
+        head.set_params(**{parameter: value})
+    if "seed" in flags and "random_state" in head.get_params():
+        head.set_params(random_state=flags["seed"])
+    return head
 
 
 def _flag(name: str) -> str:

@@ -9,8 +9,8 @@ import numpy as np
 
 import eigenlens
 from eigenlens._core.errors import InputError
-from eigenlens._core.results import some, unreadable_facts
-from eigenlens._core.text import class_names, count
+from eigenlens._core.results import unreadable_facts
+from eigenlens._core.text import class_names, count, some
 from eigenlens.cli.inputs import joined, labelled_sets, scoring_part
 from eigenlens.cli.terminal import (
     note,
@@ -21,9 +21,6 @@ from eigenlens.cli.terminal import (
     warn_of_skipped,
 )
 from eigenlens.datasets.dataset import Dataset
-from eigenlens.workflows.audit import audit_training
-from eigenlens.workflows.describe import describe
-from eigenlens.workflows.evaluate import evaluate
 
 _POOR = 0.85  # balanced accuracy
 _ADVICE = (
@@ -66,7 +63,7 @@ def train_and_tell(
     train, test = data.train, None
     _note_classes(train)
     model.fit(train.paths, train.labels, train.groups, skip_unreadable=True)
-    audit = audit_training(model, train.paths, train.groups)
+    audit = eigenlens.audit_training(model, train.paths, train.groups)
     warn_of_skipped(audit.skipped, "training image")
     if lost := sorted(set(train.labels.tolist()) - set(class_names(model))):
         warn(f"The model lacks {some(lost)}: no image of theirs could be read.")
@@ -75,13 +72,13 @@ def train_and_tell(
         note(f"Saved {output}")
     _note_copies(audit)
     if data.test is not None:
-        test = evaluate(model, data.test.paths, data.test.labels, data.test.groups)
+        test = eigenlens.evaluate(model, data.test.paths, data.test.labels, data.test.groups)
         warn_of_skipped(test.skipped, "test image")
     warn_of_cautions((test or audit).cautions)
     if report is not None:
         audit.write_report(report, test=test, title=output or "demo")
         note(f"Wrote {report}")
-    description = describe(model)
+    description = eigenlens.describe(model)
     if as_json:
         facts = description.facts() | audit.as_json() | (test.as_json() if test else {})
         skipped = [*audit.skipped, *(test.skipped if test else ())]

@@ -7,11 +7,17 @@ from eigenlens._core.text import class_names, count
 from eigenlens.evaluation.scores import accuracy_words
 from eigenlens.heads.table import HEADS, head_name
 
+_PRIVACY = {
+    True: "holds features of single training images: share it only as you would share them",
+    False: "holds no features of single training images",
+}
+
 
 def model_facts(model: Any) -> dict[str, Any]:
     """What ``--json`` says of a model."""
     recipe, validation = model.recipe_, model.validation_
-    rule = model.preprocessor_
+    preprocessor = model.preprocessor_
+    pixel_range = [preprocessor.low, preprocessor.high]
     return {
         "classes": class_names(model),
         "class_counts": model.class_counts_.tolist(),
@@ -26,9 +32,10 @@ def model_facts(model: Any) -> dict[str, Any]:
         "head": head_name(model.head_) or type(model.head_).__name__,
         "head_settings": _settings(model.head_),
         "typical_shape": list(model.typical_shape_),
-        "n_channels": rule.n_channels,
+        "n_channels": preprocessor.n_channels,
         "bands": None if model.bands is None else [int(band) for band in model.bands],
-        "pixel_range": [0, 255] if (rule.low, rule.high) == (0, 1) else [rule.low, rule.high],
+        "pixel_range": [0, 255] if pixel_range == [0, 1] else pixel_range,
+        "holds_training_features": holds_training_features(model),
         "validation_accuracy": validation and validation.accuracy,
         "validation_balanced_accuracy": validation and validation.balanced_accuracy,
         "validation_chance": validation and validation.chance,
@@ -54,8 +61,17 @@ def model_summary(model: Any) -> list[tuple[str, str]]:
         ("Images", images),
         ("Features", model.recipe_.describe() if model.recipe_ else _extractor_words(model)),
         ("Head", head),
+        ("Privacy", _PRIVACY[facts["holds_training_features"]]),
         ("Validation", _validation_words(model)),
     ]
+
+
+def holds_training_features(model: Any) -> bool:
+    """Whether single training images leave their features in the model.
+
+    A kernel keeps them whole, and the subspace of a tree's small leaf spans them.
+    """
+    return hasattr(model.novelty_, "kernel") or head_name(model.head_) not in ("compact", "svm")
 
 
 def filter_banks(model: Any) -> list[tuple[str, Any]]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eigenlens._core.intervals import accuracy_interval
-from eigenlens._core.results import Skipped, Table  # noqa: F401
+from eigenlens._core.results import Table
 from eigenlens._core.text import count, percent
 from eigenlens.evaluation.roc import auroc
 

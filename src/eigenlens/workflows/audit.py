@@ -13,7 +13,7 @@ from eigenlens.evaluation import audit
 from eigenlens.evaluation.named import NamedImages
 from eigenlens.evaluation.scores import Scores
 from eigenlens.storage.atomic import StrPath
-from eigenlens.workflows.describe import check_classifier, training_cautions
+from eigenlens.workflows.describe import check_classifier
 from eigenlens.workflows.evaluate import Evaluation
 
 _ROWS_SHOWN = 10
@@ -121,6 +121,6 @@ def audit_training(model: Any, images: Any, groups: Any = None) -> TrainingAudit
         suspects=audit.suspect_labels(model, named.names),
         conflicts=audit.conflicting_copies(model, named.names, had_groups=groups is not None),
         n_duplicates=audit.count_repeats(model),
-        cautions=training_cautions(model),
+        cautions=list(model.cautions_),
         skipped=Skipped.among(named.names, notes.positions, notes.unreadable),
     )

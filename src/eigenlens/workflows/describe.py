@@ -34,7 +34,7 @@ class Description(Result):
 
     @property
     def cautions(self) -> list[Caution]:  # type: ignore[override]
-        return training_cautions(self.model)
+        return list(getattr(self.model, "cautions_", ()))
 
     def tables(self) -> list[Table]:
         """:meta private:"""
@@ -86,8 +86,3 @@ def check_classifier(model: Any, caller: str) -> None:
         raise InputError(f"{caller} takes an image model, not a {type(model).__name__}{hint}.")
     if not hasattr(model, "classes_"):
         raise InputError(f"{caller} takes a fitted model: call its fit first.")
-
-
-def training_cautions(model: Any) -> list[Caution]:
-    """What training found."""
-    return list(getattr(model, "cautions_", ()))

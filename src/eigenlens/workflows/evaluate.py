@@ -11,14 +11,14 @@ import numpy as np
 from eigenlens._core.cautions import Caution
 from eigenlens._core.errors import InputError
 from eigenlens._core.inputs import check_groups, check_labels
-from eigenlens._core.results import Result, Skipped, some, unreadable_facts
-from eigenlens._core.text import class_names, count
+from eigenlens._core.results import Result, Skipped, unreadable_facts
+from eigenlens._core.text import class_names, count, some
 from eigenlens.datasets.dataset import same_text
 from eigenlens.evaluation.named import NamedImages
 from eigenlens.evaluation.scores import Scores
 from eigenlens.evaluation.shift import ShiftTest
 from eigenlens.storage.atomic import StrPath
-from eigenlens.workflows.describe import check_classifier, training_cautions
+from eigenlens.workflows.describe import check_classifier
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,7 +109,7 @@ def evaluate(model: Any, images: Any, labels: Any, groups: Any = None) -> Evalua
     shift.add(novelty[is_new], proba[is_new])
     in_training = named.names[is_usable & is_known].tolist()
     cautions = [
-        *training_cautions(model),
+        *model.cautions_,
         *_caution_of_known([*map(named.short_name, in_training)], is_new.any()),
         *_caution_of_unknown(names, truth, proba.shape[1]),
         *shift.cautions(),

@@ -12,7 +12,7 @@ from eigenlens._core.results import Result, Skipped, Table
 from eigenlens._core.text import class_names, count, percent
 from eigenlens.evaluation.named import NamedImages
 from eigenlens.evaluation.shift import ShiftTest
-from eigenlens.workflows.describe import check_classifier, training_cautions
+from eigenlens.workflows.describe import check_classifier
 
 _OVERSIZED = 9  # times the area of a typical training image
 _LISTED_AHEAD = 10_000
@@ -78,7 +78,7 @@ class Predictions(Result):
 
     @property
     def cautions(self) -> list[Caution]:  # type: ignore[override]
-        return [*training_cautions(self.model), *self._shift.cautions()]
+        return [*self.model.cautions_, *self._shift.cautions()]
 
     def add(self, images: Any) -> None:
         """Judge further images, such as a camera's next frames, as part of the same batch.
