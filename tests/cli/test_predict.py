@@ -79,10 +79,10 @@ def test_labels_stay_text(cli, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux allows such names")
-def test_a_name_that_is_not_text_keeps_its_bytes(cli, model_file, photos):
+def test_a_name_that_is_not_text_is_spelt_out(cli, model_file, photos):
     shutil.copy(photos / "test/dots/dots_0.png", os.fsdecode(b"caf\xe9.png"))
     cli("predict", model_file, ".", "-o", "out.csv")
-    assert b"./caf\xe9.png,dots," in Path("out.csv").read_bytes()
+    assert rb"./caf\xe9.png,dots," in Path("out.csv").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -25,14 +25,14 @@ def evaluate(
     import eigenlens
     from eigenlens._core.text import class_names
     from eigenlens.cli.inputs import joined, labelled_sets, scoring_part
-    from eigenlens.cli.outputs import check_outputs
     from eigenlens.cli.running import load_model, running
+    from eigenlens.storage.outputs import check_outputs
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
         model = load_model(model_file, jobs=jobs, device=device)
         rules = {"exclude": exclude, "label_pattern": label_pattern, "group_by": group_by}
         sets = labelled_sets(data, classes=class_names(model), **rules)
-        check_outputs([report], [model_file, *data], lambda: joined(sets).paths)
+        check_outputs({"report": report}, [model_file, *data], lambda: joined(sets).paths)
         test = joined([scoring_part(found) for found in sets])
         result = eigenlens.evaluate(model, test.paths, test.labels, test.groups)
         if report is not None:

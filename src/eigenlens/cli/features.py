@@ -27,12 +27,12 @@ def features(
     """Export the features that a model sees, for other tools."""
     from eigenlens import export_features
     from eigenlens.cli.inputs import image_paths
-    from eigenlens.cli.outputs import check_outputs
     from eigenlens.cli.running import load_classifier, running
+    from eigenlens.storage.outputs import check_outputs
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
         images = list(image_paths(paths, exclude))
-        check_outputs([output], [model_file, *paths], lambda: images)
+        check_outputs({"features": output}, [model_file, *paths], lambda: images)
         model = load_classifier(model_file, jobs=jobs, device=device)
         result = export_features(model, images, output, sparse=sparse)
         warn_of_skipped(result.skipped)

@@ -18,11 +18,11 @@ def inspect(
 ) -> None:
     """Describe a model, and plot its filters."""
     from eigenlens import describe
-    from eigenlens.cli.outputs import check_outputs
     from eigenlens.cli.running import running
+    from eigenlens.storage.outputs import check_outputs
 
     with running(quiet=quiet):
-        check_outputs([], [model_file], figure=plot)
+        check_outputs({"picture": plot}, [model_file])
         description = describe(model_file)
         if plot is not None:
             from eigenlens.report.rendering import filters_figure, save_figure

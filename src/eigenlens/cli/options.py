@@ -51,7 +51,7 @@ LabelPattern = Annotated[
 ]
 GroupBy = Annotated[
     str | None,
-    option("RULE", "Which images belong together: 'subfolder', or a regex on the name."),
+    option("RULE", "Images that belong together: 'subfolder', a column, or a regex."),
 ]
 Report = Annotated[str | None, option("FILE", "Write a self-contained HTML report.")]
 

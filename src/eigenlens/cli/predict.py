@@ -39,9 +39,9 @@ def predict(
     """Label images, and flag the unfamiliar ones."""
     import eigenlens
     from eigenlens.cli.inputs import image_paths
-    from eigenlens.cli.outputs import check_outputs
     from eigenlens.cli.rows import RowWriter
     from eigenlens.cli.running import load_model, running
+    from eigenlens.storage.outputs import check_outputs
 
     is_live = "-" in paths
     if is_live and len(paths) > 1:
@@ -50,7 +50,9 @@ def predict(
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler, prints_rows=prints_rows):
         batches = _batches_on_stdin(exclude) if is_live else [image_paths(paths, exclude)]
         check_outputs(
-            [output], [model_file, *paths], lambda: () if is_live else image_paths(paths, exclude)
+            {"table": output},
+            [model_file, *paths],
+            lambda: () if is_live else image_paths(paths, exclude),
         )
         model = load_model(model_file, jobs=jobs, device=device)
         told: set[str] = set()

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Any
 
-from eigenlens.cli.outputs import csv_output
 from eigenlens.cli.terminal import warn
+from eigenlens.storage.outputs import csv_output
 
 
 class RowWriter:

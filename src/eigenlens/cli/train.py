@@ -96,15 +96,19 @@ def train(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Train a classifier, and estimate its accuracy."""
-    from eigenlens.cli.outputs import check_outputs
     from eigenlens.cli.running import running
     from eigenlens.cli.training import find_training_data, train_and_tell
+    from eigenlens.storage.outputs import check_outputs
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
         found = find_training_data(
             data, test, group_by=group_by, exclude=exclude, label_pattern=label_pattern
         )
-        check_outputs([output, report], [*data, test, like, filters], lambda: found.all_paths)
+        check_outputs(
+            {"model": output, "report": report},
+            [*data, test, like, filters],
+            lambda: found.all_paths,
+        )
         from eigenlens.cli.settings import classifier_from
 
         train_and_tell(classifier_from(context.params), found, output, report, as_json)

@@ -112,7 +112,9 @@ def figure_url(figure: Figure) -> str:
 
 
 def _render(figure: Figure, file: IO[bytes], file_format: str) -> None:
+    # Only a picture that we or Matplotlib signed may be replaced, and Matplotlib signs no JPEG.
+    mark: Any = {"pil_kwargs": {"comment": "eigenlens"}} if file_format in ("jpg", "jpeg") else {}
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         # A browser has its own fonts; in other formats the glyph is drawn as a box.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(file, format=file_format, dpi=130, bbox_inches="tight")
+        figure.savefig(file, format=file_format, dpi=130, bbox_inches="tight", **mark)
