@@ -119,7 +119,7 @@ def test_mistakes_are_refused(refusal, model_file, own_photos):
     assert "holds a QPCANet" in refusal("predict", "network.model", own_photos)
     assert "would overwrite" in refusal("predict", model_file, own_photos, "-o", image)
     assert "would overwrite" in refusal("predict", model_file, own_photos, "-o", model_file)
-    assert "like an image" in refusal("predict", model_file, "photos/train", "-o", image)
+    assert "is an image" in refusal("predict", model_file, "photos/train", "-o", image)
 
 
 def test_stdin_may_have_windows_line_ends_blank_lines_or_nothing(
