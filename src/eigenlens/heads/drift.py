@@ -7,18 +7,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eigenlens._core.state import Saveable, expect_array
+
 _LEVELS = np.linspace(0.02, 0.98, 13)
 _LEAST_SPREAD = 0.15
 
 
 @dataclass(frozen=True, eq=False)
-class DriftReference:
+class DriftReference(Saveable):
     """A summary of the held-out training images. Row 0 is for novelty, and row 1 for doubt."""
 
     quantiles: np.ndarray  # (2, 13), which turn a value into a rank from 0 to 1
     mean_ranks: np.ndarray  # (2, n_classes), by the likeliest class
     counts: np.ndarray  # (2, n_classes), the images behind each mean
     spreads: np.ndarray  # (2,), the ranks' standard deviation within a class
+
+    def check_state(self) -> None:
+        expect_array("the drift reference's quantiles", self.quantiles, (2, len(_LEVELS)))
+        expect_array("the drift reference's ranks", self.mean_ranks, (2, None))
+        expect_array("the drift reference's counts", self.counts, self.mean_ranks.shape, "i")
+        expect_array("the drift reference's spreads", self.spreads, (2,))
 
     def excess(self, novelty: np.ndarray, proba: np.ndarray) -> np.ndarray:
         """(2, n_classes): by how much the images' ranks pass their class's mean, in sum."""
