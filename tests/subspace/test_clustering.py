@@ -71,11 +71,20 @@ def test_robust_pca_removes_sparse_errors():
 
 
 @pytest.mark.parametrize(
-    ("n_samples", "message"), [(10_001, "at most 10000 samples, not 10001"), (3, "3 samples")]
+    ("n_samples", "n_clusters", "message"),
+    [(10_001, 10_001, "at most 10000, not 10001"), (3, 8, "3 samples")],
 )
-def test_too_many_or_too_few_samples_are_refused(n_samples, message):
+def test_too_many_clusters_are_refused(n_samples, n_clusters, message):
     with pytest.raises(InputError, match=message):
-        LowRankSubspaceClustering().fit(np.ones((n_samples, 2)))
+        LowRankSubspaceClustering(n_clusters=n_clusters).fit(np.ones((n_samples, 2)))
+
+
+@pytest.mark.parametrize(("n_each", "n_features"), [(4000, 20), (200, 600)])
+def test_points_beyond_the_landmarks_join_their_subspace(n_each, n_features, monkeypatch):
+    monkeypatch.setattr("eigenlens.subspace.clustering._LANDMARKS", 200)
+    X, y = union_of_subspaces(3, n_each, n_features=n_features)
+    by_class = np.argsort(y)
+    assert agreement(X[by_class], y[by_class]) > 0.995
 
 
 def test_the_transform_rescues_rssc_on_yale_b(data_dir):

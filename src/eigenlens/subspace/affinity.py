@@ -45,15 +45,15 @@ def _shrunk_scores(X: np.ndarray, alpha: float) -> np.ndarray:
 
 
 def rssc_affinity(X: np.ndarray, n_neighbors: int) -> np.ndarray:
-    """R-SSC: code each point on its nearest neighbours' low-rank parts, with weights of sum 1."""
+    """R-SSC: code each point on its nearest neighbours' low-rank estimates; weights sum to 1."""
     low_rank = robust_pca(X)
     distances = np.sum(low_rank**2, axis=1) - 2 * X @ low_rank.T
     np.fill_diagonal(distances, np.inf)
     neighbors = np.argsort(distances, axis=1)[:, :n_neighbors]
     offsets = low_rank[neighbors] - X[:, None]
     gram = offsets @ offsets.transpose(0, 2, 1)
-    ridge = 0.01 * np.trace(gram, axis1=1, axis2=2) + 1e-12
-    gram += ridge[:, None, None] * np.eye(neighbors.shape[1])
+    loading = 0.01 * np.trace(gram, axis1=1, axis2=2) + 1e-12
+    gram += loading[:, None, None] * np.eye(neighbors.shape[1])
     weights = np.linalg.solve(gram, np.ones((*neighbors.shape, 1)))[..., 0]
     codes = np.zeros_like(distances)
     np.put_along_axis(codes, neighbors, np.abs(weights / weights.sum(axis=1)[:, None]), axis=1)
@@ -63,19 +63,27 @@ def rssc_affinity(X: np.ndarray, n_neighbors: int) -> np.ndarray:
 def robust_pca(X: np.ndarray) -> np.ndarray:
     """The ``L`` of least ``|L|_* + |X - L|_1 / sqrt(max(n, d))``, by augmented Lagrangians."""
     step = np.linalg.norm(X) / 1.25
-    sparse_part, multipliers, low_rank = np.zeros((3, *X.shape))
+    outliers, multipliers, low_rank = np.zeros((3, *X.shape))
     for _ in range(60):
-        target = X - sparse_part + multipliers
+        target = X - outliers + multipliers
         energies, axes = leading_eigenpairs(target.T @ target)
         low_rank = target @ (axes * (1 - step / np.sqrt(energies)).clip(0)) @ axes.T
         target = X - low_rank + multipliers
         limit = step / np.sqrt(max(X.shape))
-        sparse_part = target - target.clip(-limit, limit)
-        residual = X - low_rank - sparse_part
+        outliers = target - target.clip(-limit, limit)
+        residual = X - low_rank - outliers
         if np.linalg.norm(residual) <= 1e-5 * np.linalg.norm(X):
             break
         multipliers, step = (multipliers + residual) / 1.5, step / 1.5
     return low_rank
+
+
+def coding_costs(X: np.ndarray, cluster: np.ndarray, alpha: float) -> np.ndarray:
+    """The least ``|x - c A|^2 / alpha + |c|^2`` of each row ``x``, for a cluster's rows ``A``."""
+    axes = principal_axes(cluster)
+    energies = np.sum((cluster @ axes.T) ** 2, axis=0)
+    explained = (X @ axes.T) ** 2 @ (energies / (energies + alpha))
+    return (np.einsum("ij,ij->i", X, X) - explained).clip(0) / alpha
 
 
 def subspace_silhouette(X: np.ndarray, labels: np.ndarray, n_clusters: int, alpha: float) -> float:
@@ -85,12 +93,7 @@ def subspace_silhouette(X: np.ndarray, labels: np.ndarray, n_clusters: int, alph
     -1), so neither a giant cluster nor a tiny one is rewarded.
     """
     members = labels == np.arange(n_clusters)[:, None]
-    costs, squared_norms = np.empty(members.shape), np.sum(X**2, axis=1)
-    for cost, member in zip(costs, members, strict=True):
-        axes = principal_axes(X[member])
-        along = (X @ axes.T) ** 2
-        energies = along[member].sum(axis=0)
-        cost[:] = (squared_norms - along @ (energies / (energies + alpha))).clip(0) / alpha
+    costs = np.array([coding_costs(X, X[member], alpha) for member in members])
     own = costs[labels, np.arange(len(X))]
     own /= np.maximum(1 - own, 1e-12)
     other = np.where(members, np.inf, costs).min(axis=0)

@@ -16,9 +16,10 @@ from eigenlens._core.state import Saveable, expect, expect_array
 from eigenlens.subspace import affinity, inputs
 from eigenlens.subspace.fitting import Solver, fit_transform_matrix
 from eigenlens.subspace.span import content_order, span_of, unit_rows
-from eigenlens.subspace.spectral import spectral_labels
+from eigenlens.subspace.spectral import in_order_of_appearance, spectral_labels
 
 MAX_SAMPLES = 10_000
+_LANDMARKS, _LANDMARKS_A_CLUSTER, _MAX_LANDMARKS = 4096, 20, 10_000
 _MAX_DIMENSIONS = 512
 DEFAULT_ALPHAS = {"ridge": 0.5, "shape": 3e-3, "rssc": 0.5}
 # The labels are guesses, so the transform is held back more than it is for true labels.
@@ -26,11 +27,14 @@ _SOLVER = Solver("fast", ridge=20, power=0, n_steps=2, trusts_labels=False)
 
 
 class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):
-    """Cluster up to 10,000 points that lie near a union of subspaces.
+    """Cluster points that lie near a union of subspaces.
 
     An inner method clusters the points, a low-rank transform is learned from those labels, and
     the inner method clusters the transformed points again. The round kept is the one whose
     clusters best reconstruct their own untransformed points.
+
+    Of more than 4,096 points (or 20 a cluster, up to 10,000), that many landmarks are clustered,
+    and each other point joins the cluster that reconstructs it best. Time then grows linearly.
 
     Parameters
     ----------
@@ -89,18 +93,27 @@ class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):
         """Cluster the rows of ``X``, of shape (n_samples, n_features); ``y`` is ignored."""
         alpha = self._check_settings()
         matrix = check_samples(self, X, reset=True)
-        if len(matrix) > MAX_SAMPLES:
-            raise InputError(f"Clustering takes at most {MAX_SAMPLES} samples, not {len(matrix)}.")
-        if len(matrix) < self.n_clusters:
-            raise InputError(f"{len(matrix)} samples cannot form {self.n_clusters} clusters.")
+        n_landmarks = landmark_count(len(matrix), self.n_clusters)
         seed = inputs.draw_seeds(self.random_state, 1)[0]
-        points = _unit_points(matrix, self.affine)
-        rounds, scores = [np.zeros(len(points), dtype=np.int64)], [0.0]
-        if self.n_clusters > 1 and points.any():
-            order = content_order(points)  # so that the order of the input does not steer k-means
-            rounds, scores = self._alternate(points[order], alpha, seed)
-            rounds = [labels[np.argsort(order)] for labels in rounds]
-        self.labels_ = _in_order_of_appearance(rounds[np.argmax(scores)])
+        matrix = inputs.at_safe_scale(matrix)[0]
+        chosen = _fair_sample(matrix, n_landmarks)
+        points = _unit_points(matrix, chosen, self.affine)
+        labels, scores = np.zeros(len(points), dtype=np.int64), [0.0]
+        if self.n_clusters > 1 and points[chosen].any():
+            chosen = chosen[
+                content_order(points[chosen])
+            ]  # the input's order must not steer k-means
+            landmarks = points[chosen]
+            # Fit is judged at one cluster's share of the noise, which is usually far below alpha.
+            weak_energy = np.quantile(np.linalg.eigvalsh(landmarks.T @ landmarks), 0.25)
+            noise = max(weak_energy / self.n_clusters, 0.002 * alpha)
+            rounds, scores = self._alternate(landmarks, alpha, noise, seed)
+            best = rounds[np.argmax(scores)]
+            if len(chosen) < len(points):
+                clusters = (landmarks[best == label] for label in range(best.max() + 1))
+                labels = np.argmin([affinity.coding_costs(points, c, noise) for c in clusters], 0)
+            labels[chosen] = best
+        self.labels_ = in_order_of_appearance(labels)
         self.silhouettes_ = np.array(scores)
         return self
 
@@ -109,18 +122,15 @@ class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):
         return len(self.silhouettes_)
 
     def _alternate(
-        self, points: np.ndarray, alpha: float, seed: int
+        self, points: np.ndarray, alpha: float, noise: float, seed: int
     ) -> tuple[list[np.ndarray], list[float]]:
         rounds: list[np.ndarray] = []
         scores = []
-        # Rounds are judged at one cluster's share of the noise, which is usually far below alpha.
-        weak_energy = np.quantile(np.linalg.eigvalsh(points.T @ points), 0.25)
-        noise = max(weak_energy / self.n_clusters, 0.002 * alpha)
         with reporting("Clustering", self.max_iter + 1) as advance:
             for _ in range(self.max_iter + 1):
                 view = _transformed(points, rounds[-1], alpha) if rounds else (points, alpha)
                 found = spectral_labels(self._affinity(*view), self.n_clusters, seed)
-                labels = _in_order_of_appearance(found)
+                labels = in_order_of_appearance(found)
                 settled = any(np.array_equal(labels, earlier) for earlier in rounds)
                 rounds.append(labels)
                 scores.append(affinity.subspace_silhouette(points, labels, self.n_clusters, noise))
@@ -171,12 +181,32 @@ class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):
         return tags
 
 
-def _unit_points(X: FeatureMatrix, affine: bool) -> np.ndarray:
-    X = inputs.at_safe_scale(X)[0]
-    if X.shape[1] > min(len(X), _MAX_DIMENSIONS):
+def landmark_count(n_samples: int, n_clusters: int) -> int:
+    """How many of the samples to compare pair by pair; refuses too many clusters."""
+    if n_samples < n_clusters:
+        raise InputError(f"{n_samples} samples cannot form {n_clusters} clusters.")
+    if n_clusters > _MAX_LANDMARKS:
+        raise InputError(f"n_clusters must be at most {_MAX_LANDMARKS}, not {n_clusters}.")
+    return min(n_samples, max(_LANDMARKS, _LANDMARKS_A_CLUSTER * n_clusters), _MAX_LANDMARKS)
+
+
+def _fair_sample(X: FeatureMatrix, count: int) -> np.ndarray:
+    """Rows spread evenly along a fixed random direction, whatever their order."""
+    if count == len(X):
+        return np.arange(count)
+    heights = X.dot(np.random.default_rng(0).standard_normal((X.shape[1], 1)))[:, 0]
+    return np.argsort(heights)[(2 * np.arange(count) + 1) * len(X) // (2 * count)]
+
+
+def _unit_points(X: FeatureMatrix, landmarks: np.ndarray, affine: bool) -> np.ndarray:
+    if X.shape[1] <= min(len(X), _MAX_DIMENSIONS):
+        points = dense(X.to_array()).astype(np.float64)
+    elif len(landmarks) == len(X):
         points = span_of(X, _MAX_DIMENSIONS).coordinates
     else:
-        points = dense(X.to_array()).astype(np.float64)
+        rank = min(_MAX_DIMENSIONS, inputs.MAX_ENTRIES // X.shape[1])
+        span = span_of(X.take(landmarks), rank)
+        points = X.dot(span.lift(np.eye(len(span.energies))).T).astype(np.float64)
     if affine:
         points = points - points.mean(axis=0)
         radius = np.sqrt(np.sum(points**2) / len(points))
@@ -198,8 +228,3 @@ def _transformed(points: np.ndarray, labels: np.ndarray, alpha: float) -> tuple[
         bounds=(-10, 20),
     )
     return images, alpha * np.exp(found.x)
-
-
-def _in_order_of_appearance(labels: np.ndarray) -> np.ndarray:
-    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first))[inverse].astype(np.int64)

@@ -1,4 +1,4 @@
-"""Clusters from an affinity matrix."""
+"""Clusters from an affinity matrix, and the k-means that ends every clustering."""
 
 import warnings
 
@@ -27,12 +27,22 @@ def spectral_labels(affinity: np.ndarray, n_clusters: int, seed: int) -> np.ndar
         vectors = linalg.eigh(affinity.astype(np.float64), subset_by_index=subset)[1]
     else:
         vectors = leading_vectors(affinity.astype(np.float32, copy=False), n_clusters, seed)
+    return k_means(unit_rows(vectors), n_clusters, seed).labels_
+
+
+def k_means(points: np.ndarray, n_clusters: int, seed: int) -> KMeans:
+    """The best of several starts, fitted."""
     # Among many clusters, a start's lucky and unlucky picks even out, so a few starts are enough.
     n_starts = int(np.clip(400 // n_clusters, 2, 10))
     with warnings.catch_warnings():  # repeated points may leave clusters empty
         warnings.simplefilter("ignore", ConvergenceWarning)
-        k_means = KMeans(n_clusters, n_init=n_starts, random_state=seed)
-        return k_means.fit_predict(unit_rows(vectors))
+        return KMeans(n_clusters, n_init=n_starts, random_state=seed).fit(points)
+
+
+def in_order_of_appearance(labels: np.ndarray) -> np.ndarray:
+    """The same clusters, numbered from 0 as they first occur."""
+    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[inverse].astype(np.int64)
 
 
 def leading_vectors(matrix: np.ndarray, count: int, seed: int) -> np.ndarray:
