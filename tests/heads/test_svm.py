@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.multiclass import OneVsOneClassifier
 from sklearn.svm import LinearSVC
 from synthetic_images import blobs, textures
 
@@ -60,3 +61,35 @@ def test_features_kept_as_codes_train_like_their_array(solver):
 def test_too_many_weights_are_refused():
     with pytest.raises(InputError, match="268,435,456 features for 3 classes"):
         LinearSVMClassifier().fit(sparse.csr_array((3, 2**28)), [0, 1, 2])
+
+
+@pytest.mark.parametrize("solver", ["gram", "streamed", "primal"])
+@pytest.mark.parametrize("multi_class", ["ovr", "ovo"])
+def test_a_weight_counts_as_that_many_copies(solver, multi_class):
+    (X, y), (new, _) = blobs(60, 8), blobs(20, 8, seed=1)
+    copies = np.random.default_rng(0).integers(0, 4, 60) * np.where(y == 0, 3, 1)
+    settings = {"C": 1, "solver": solver, "multi_class": multi_class}
+    repeated = LinearSVMClassifier(**settings).fit(X.repeat(copies, axis=0), y.repeat(copies))
+    weighted = LinearSVMClassifier(**settings, class_weight={0: 3})
+    weighted.fit(X, y, sample_weight=copies / np.where(y == 0, 3, 1))
+    margins = (new @ head.coef_.T + head.intercept_ for head in (weighted, repeated))
+    assert_allclose(*margins, atol=TOLERANCES[solver])
+
+
+@pytest.mark.parametrize("solver", ["gram", "streamed", "primal"])
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_one_vs_one_votes_as_scikit_learns_does(solver, n_classes):
+    (X, y), (new, _) = blobs(80, 10, n_classes), blobs(50, 10, n_classes, seed=1)
+    theirs = OneVsOneClassifier(LinearSVC(C=2, dual=False, tol=1e-10)).fit(standardised(X, X), y)
+    ours = LinearSVMClassifier(C=2, multi_class="ovo", solver=solver, validate=True).fit(X, y)
+    expected = [-machine.decision_function(standardised(new, X)) for machine in theirs.estimators_]
+    assert_allclose(
+        ours.coef_ @ new.T + ours.intercept_[:, None], expected, atol=TOLERANCES[solver]
+    )
+    assert np.mean(ours.predict(new) == theirs.predict(standardised(new, X))) > 0.95
+    assert np.mean(ours.held_out_scores_.argmax(axis=1) == y) > 0.7
+
+
+def test_too_many_pairs_are_refused():
+    with pytest.raises(InputError, match="499,500 machines"):
+        LinearSVMClassifier(multi_class="ovo").fit(np.eye(1000, 2), np.arange(1000))

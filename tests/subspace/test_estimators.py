@@ -19,6 +19,7 @@ from eigenlens import (
     load,
     save,
 )
+from eigenlens.storage.schema import SCHEMA, tag_of
 
 ESTIMATORS = [
     LowRankTransform(),
@@ -58,7 +59,12 @@ def output(model, samples):
     return model.transform(samples) if hasattr(model, "transform") else model.labels_
 
 
-@parametrize_with_checks(ESTIMATORS)
+def inexact_copies(estimator):
+    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(checks, "the ridge and the atoms follow the number of samples")
+
+
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=inexact_copies)
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
@@ -114,7 +120,7 @@ def damaged_versions(value, rng):
 def test_damaged_state_is_refused_or_harmless(estimator):
     estimator.fit(X, Y)
     trees = getattr(estimator, "trees_", [])[:1]
-    places = [(estimator, name) for name in estimator.state_fields]
+    places = [(estimator, name) for name in SCHEMA[tag_of(estimator)].fields]
     places += [(tree, field.name) for tree in trees for field in fields(tree)]
     rng, n_refused = np.random.default_rng(0), 0
     for owner, name in places:

@@ -166,3 +166,21 @@ def test_yale_b_from_raw_pixels(data_dir):
         )
     X = X / np.linalg.norm(X, axis=1, keepdims=True)
     assert tree(max_depth=9).fit(X[train], y[train]).score(X[~train], y[~train]) > 0.94
+
+
+@pytest.mark.parametrize("kind", [TransformTreeClassifier, TransformForestClassifier])
+def test_weights_leave_out_or_outvote_wrong_labels(kind):
+    X, y, X_test, y_test = halves(*union_of_subspaces(n_each=40))
+    both, labels = np.vstack([X, X]), np.r_[y, (y + 1) % 4]
+
+    def fitted(right, wrong):
+        return kind(random_state=0).fit(both, labels, np.repeat([right, wrong], len(y)))
+
+    alone = kind(random_state=0).fit(X, y).predict_proba(X_test)
+    np.testing.assert_allclose(fitted(7, 0).predict_proba(X_test), alone, atol=1e-6)
+    assert fitted(20, 1).score(X_test, y_test) > 0.75 > 0.25 > fitted(1, 20).score(X_test, y_test)
+
+
+def test_balanced_classes_share_a_leaf_equally():
+    tree = TransformTreeClassifier(class_weight="balanced").fit(np.ones((10, 2)), [0] * 9 + [1])
+    np.testing.assert_allclose(tree.predict_proba([[1, 1]]), 0.5)

@@ -1,20 +1,21 @@
-"""The one-vs-rest SVM with the squared hinge, by coordinate descent on its dual.
+"""Binary SVMs with the squared hinge on the same samples, by coordinate descent on their duals.
 
 Features are centred, scaled to a total variance of 1 and given a constant 1 for the intercept.
-``coefficients[i, c]`` is sample ``i``'s dual variable for class ``c``, times its sign. The dual is
-non-negative least squares on the Gram matrix plus ``ridge = 1 / (2 C)`` on its diagonal.
+``signs[i, m]`` is sample ``i``'s side in machine ``m``, or 0 if it is left out there, and
+``coefficients[i, m]`` is its dual variable times that sign. The dual is non-negative least squares
+on the Gram matrix plus ``loading = 1 / (2 C weight)`` on its diagonal.
 """
 
 import numpy as np
 
 from eigenlens._core.jit import kernel
-from eigenlens._core.matrix import FeatureMatrix, total_variance
+from eigenlens._core.matrix import FeatureMatrix
 from eigenlens._core.parallel import map_chunks, spans
 from eigenlens._core.progress import reporting
 
 _SWEEPS_A_ROUND, _MAX_ROUNDS = 100, 200
 _MAX_DROPS = 20  # of support vectors that a leap finds not to be
-_CLASSES_AT_ONCE = 6  # that share each row of the Gram matrix while it is in cache
+_MACHINES_AT_ONCE = 6  # that share each row of the Gram matrix while it is in cache
 _BLOCK, _BLOCK_SWEEPS = 256, 10
 _MAX_PASSES = 50
 _STREAMED_TOLERANCE = 0.02  # the root mean square error of the margins of support vectors
@@ -23,9 +24,20 @@ _STREAMED_TOLERANCE = 0.02  # the root mean square error of the margins of suppo
 class DualSolver:
     """Finds the weights for any subset of the samples, starting from the last solution."""
 
-    def __init__(self, X: FeatureMatrix, signs: np.ndarray, C: float, n_jobs: int | None) -> None:
-        self.X, self.signs, self.ridge, self.n_jobs = X, signs, 0.5 / C, n_jobs
+    mean_square: float  # the squared length of the mean sample
+    variance: float
+
+    def __init__(
+        self, X: FeatureMatrix, signs: np.ndarray, costs: np.ndarray, n_jobs: int | None
+    ) -> None:
+        """``costs`` is C times each sample's weight."""
+        self.X, self.signs, self.n_jobs = X, signs, n_jobs
+        self.loading, self.shares = 0.5 / costs, costs / costs.sum()
         self.coefficients = np.zeros(signs.shape)
+        self._prepare()
+
+    def _prepare(self) -> None:
+        raise NotImplementedError
 
     def solve(self, rows: np.ndarray, tolerance: float) -> None:
         """Train on ``rows`` alone, until their margins are right within ``tolerance``."""
@@ -36,40 +48,42 @@ class DualSolver:
         raise NotImplementedError
 
     def weights(self) -> tuple[np.ndarray, np.ndarray]:
-        """The (d, classes) weights and the intercepts, for the features as they were given."""
+        """The (d, machines) weights and the intercepts, for the features as they were given."""
         raise NotImplementedError
 
-    def _normalise(
-        self, gram: np.ndarray, with_mean: np.ndarray, mean_square: float, variance: float
-    ) -> None:
+    def _variance(self, squared_norms: np.ndarray) -> float:
+        """The total variance; infinite, so that the features vanish, where it is only rounding."""
+        variance = float(squared_norms @ self.shares) - self.mean_square
+        is_rounding = variance <= 200 * np.finfo(squared_norms.dtype).eps * self.mean_square
+        return np.inf if is_rounding else variance
+
+    def _normalise(self, gram: np.ndarray, with_mean: np.ndarray) -> None:
         """In place: the Gram matrix of the centred, scaled features and their constant."""
         for rows in spans(len(gram), 256):
             own = slice(rows.start, rows.stop)
-            gram[own] = (gram[own] - with_mean[own, None] - with_mean + mean_square) / variance + 1
+            centred = gram[own] - with_mean[own, None] - with_mean + self.mean_square
+            gram[own] = centred / self.variance + 1
 
 
 class GramSolver(DualSolver):
     """Exact, with the whole Gram matrix in memory."""
 
-    def __init__(self, X: FeatureMatrix, signs: np.ndarray, C: float, n_jobs: int | None) -> None:
-        super().__init__(X, signs, C, n_jobs)
-        self.gram = np.ascontiguousarray(X.gram())
-        self.with_mean = self.gram.mean(axis=1, dtype=np.float64)
-        self.mean_square = float(self.with_mean.mean())
-        variance = float(self.gram.diagonal().mean(dtype=np.float64)) - self.mean_square
-        is_rounding = variance <= 200 * np.finfo(self.gram.dtype).eps * self.mean_square
-        self.variance = np.inf if is_rounding else variance
-        self._normalise(self.gram, self.with_mean, self.mean_square, self.variance)
+    def _prepare(self) -> None:
+        self.gram = np.ascontiguousarray(self.X.gram())
+        self.with_mean = np.einsum("ij,j->i", self.gram, self.shares)
+        self.mean_square = float(self.with_mean @ self.shares)
+        self.variance = self._variance(self.gram.diagonal())
+        self._normalise(self.gram, self.with_mean)
 
     def solve(self, rows: np.ndarray, tolerance: float) -> None:
         self.coefficients[np.setdiff1d(np.arange(len(self.signs)), rows)] = 0
         scores = self.scores(np.arange(len(self.signs)))
 
-        def descend(classes: range) -> np.ndarray:
-            state = [a[:, classes].T.copy() for a in (self.signs, self.coefficients, scores)]
+        def descend(machines: range) -> np.ndarray:
+            state = [a[:, machines].T.copy() for a in (self.signs, self.coefficients, scores)]
             for _ in range(_MAX_ROUNDS):
                 done = _descend(
-                    self.gram, rows.copy(), *state, self.ridge, tolerance, _SWEEPS_A_ROUND
+                    self.gram, rows.copy(), *state, self.loading, tolerance, _SWEEPS_A_ROUND
                 )
                 if done.all():
                     break
@@ -77,7 +91,7 @@ class GramSolver(DualSolver):
                     self._leap(*(array[index] for array in state))
             return state[1].T
 
-        chunks = spans(self.signs.shape[1], _CLASSES_AT_ONCE)
+        chunks = spans(self.signs.shape[1], _MACHINES_AT_ONCE)
         self.coefficients = np.hstack(list(map_chunks(descend, chunks, n_jobs=self.n_jobs)))
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
@@ -85,19 +99,21 @@ class GramSolver(DualSolver):
         return np.vstack([self.gram[chunk] @ self.coefficients for chunk in chunks])
 
     def weights(self) -> tuple[np.ndarray, np.ndarray]:
-        centred = (self.coefficients - self.coefficients.mean(axis=0)) / self.variance
+        centred = (
+            self.coefficients - np.outer(self.shares, self.coefficients.sum(axis=0))
+        ) / self.variance
         intercepts = self.coefficients.sum(axis=0) - self.with_mean @ centred
         return self.X.transpose_dot(centred), intercepts
 
     def _leap(self, signs: np.ndarray, coefficients: np.ndarray, scores: np.ndarray) -> None:
-        """Solve one class on its present support vectors, in place.
+        """Solve one machine on its present support vectors, in place.
 
         Descent alone crawls where samples are nearly dependent, as are copies with two labels.
         """
         support = np.flatnonzero(coefficients)
         values = coefficients[support]
         for _ in range(_MAX_DROPS):
-            system = self.gram[np.ix_(support, support)] + self.ridge * np.eye(len(support))
+            system = self.gram[np.ix_(support, support)] + np.diag(self.loading[support])
             step = np.linalg.solve(system, signs[support]) - values
             # Shorten the step until it lowers the objective even with wrong signs set to 0.
             for length in 0.5 ** np.arange(16):
@@ -117,12 +133,12 @@ class GramSolver(DualSolver):
 class StreamedSolver(DualSolver):
     """Linear in the samples: it keeps the weights, and descends on one small block at a time."""
 
-    def __init__(self, X: FeatureMatrix, signs: np.ndarray, C: float, n_jobs: int | None) -> None:
-        super().__init__(X, signs, C, n_jobs)
-        self.mean = X.transpose_dot(np.full((len(X), 1), 1 / len(X)))
+    def _prepare(self) -> None:
+        X, signs = self.X, self.signs
+        self.mean = X.transpose_dot(self.shares[:, None])
         self.with_mean = X.dot(self.mean)[:, 0].astype(np.float64)
-        self.mean_square = float(self.with_mean.mean())
-        self.variance = total_variance(X) or np.inf
+        self.mean_square = float(self.with_mean @ self.shares)
+        self.variance = self._variance(X.squared_norms())
         self.matrix = np.zeros((X.shape[1], signs.shape[1]), self.mean.dtype)
         self.rng = np.random.default_rng(0)
 
@@ -158,15 +174,15 @@ class StreamedSolver(DualSolver):
     def _visit(self, rows: np.ndarray) -> float:
         """Descend on one block; return the squared error that its margins had."""
         scores, signs, before = self.scores(rows), self.signs[rows], self.coefficients[rows]
-        shortfalls = 1 - signs * (scores + self.ridge * before)
+        shortfalls = signs * (signs - scores - self.loading[rows, None] * before)
         errors = np.where(before == 0, np.maximum(shortfalls, 0), shortfalls)
         moving = errors.any(axis=1)
         if moving.any():
             rows, block = rows[moving], self.X.take(rows[moving])
             gram = np.ascontiguousarray(block.gram())
-            self._normalise(gram, self.with_mean[rows], self.mean_square, self.variance)
+            self._normalise(gram, self.with_mean[rows])
             state = [array[moving].T.copy() for array in (signs, before, scores)]
-            _descend(gram, np.arange(len(rows)), *state, self.ridge, 1e-4, _BLOCK_SWEEPS)
+            _descend(gram, np.arange(len(rows)), *state, self.loading[rows], 1e-4, _BLOCK_SWEEPS)
             self._add(rows, block, state[1].T - before[moving])
         return float(np.square(errors).sum())
 
@@ -183,11 +199,11 @@ def _descend(
     signs: np.ndarray,
     coefficients: np.ndarray,
     scores: np.ndarray,
-    ridge: float,
+    loading: np.ndarray,
     tolerance: float,
     max_sweeps: int,
 ) -> np.ndarray:
-    """Update (classes, n) ``coefficients`` and ``scores`` on ``rows``; say which converged."""
+    """Update (machines, n) ``coefficients`` and ``scores`` on ``rows``; say which converged."""
     state = 1
     is_done = np.zeros(len(signs), np.bool_)
     worst = np.zeros(len(signs))
@@ -197,10 +213,10 @@ def _descend(
             other = state % (place + 1)
             rows[place], rows[other] = rows[other], rows[place]
         for i in rows:
-            curvature = gram[i, i] + ridge
+            curvature = gram[i, i] + loading[i]
             for c in range(len(signs)):
                 sign, old = signs[c, i], coefficients[c, i]
-                wanted = sign * old + (1 - sign * (scores[c, i] + ridge * old)) / curvature
+                wanted = sign * old + (1 - sign * (scores[c, i] + loading[i] * old)) / curvature
                 change = sign * max(wanted, 0.0) - old
                 if change == 0 or is_done[c]:
                     continue

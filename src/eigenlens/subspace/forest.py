@@ -32,6 +32,8 @@ class TransformForestClassifier(TreesClassifier):
         As for `TransformTreeClassifier`.
     n_jobs : int, optional
         Threads; -1 is every core. The result is the same for any number.
+    class_weight : dict or "balanced", optional
+        Multiplies the samples' weights class by class. "balanced" gives all the same total.
     random_state : int or RandomState, optional
         Seeds each tree's samples and grouping of classes.
 
@@ -55,6 +57,7 @@ class TransformForestClassifier(TreesClassifier):
         n_nonzero: int | None = None,
         softness: float = 0.8,
         n_jobs: int | None = None,
+        class_weight: Any = None,
         random_state: Any = None,
     ) -> None:
         self.n_estimators = n_estimators
@@ -68,6 +71,7 @@ class TransformForestClassifier(TreesClassifier):
         self.n_nonzero = n_nonzero
         self.softness = softness
         self.n_jobs = n_jobs
+        self.class_weight = class_weight
         self.random_state = random_state
 
     def _settings(self) -> Settings:
@@ -76,12 +80,22 @@ class TransformForestClassifier(TreesClassifier):
             check_between("max_samples", self.max_samples, 0.01, 1)
         return super()._settings()
 
-    def _grow(self, X: np.ndarray, labels: np.ndarray, settings: Settings) -> list[Tree]:
+    def _grow(
+        self, X: np.ndarray, labels: np.ndarray, weights: np.ndarray, settings: Settings
+    ) -> list[Tree]:
         n_trees, share = int(self.n_estimators), self.max_samples
         if share is None:
             share = 0.7 if len(self.classes_) < 8 else 1.0
         order = content_order(X)  # so that the order of the input does not decide who is drawn
-        work = partial(_grow_trees, X[order], labels[order], len(self.classes_), settings, share)
+        work = partial(
+            _grow_trees,
+            X[order],
+            labels[order],
+            weights[order],
+            len(self.classes_),
+            settings,
+            share,
+        )
         chunks = [[seed] for seed in inputs.draw_seeds(self.random_state, n_trees)]
         grown = map_chunks(
             work, chunks, n_jobs=self.n_jobs, task="Growing trees", total=n_trees, remote=True
@@ -92,6 +106,7 @@ class TransformForestClassifier(TreesClassifier):
 def _grow_trees(
     X: np.ndarray,
     labels: np.ndarray,
+    weights: np.ndarray,
     n_classes: int,
     settings: Settings,
     share: float,
@@ -102,5 +117,5 @@ def _grow_trees(
         members = (rng.permutation(np.flatnonzero(labels == c)) for c in range(n_classes))
         rows = np.concatenate([each[: int(np.ceil(share * len(each)))] for each in members])
         with serial_blas():
-            trees.append(grow(X[rows], labels[rows], n_classes, settings, rng))
+            trees.append(grow(X[rows], labels[rows], weights[rows], n_classes, settings, rng))
     return trees

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,15 +36,21 @@ class _Split(NamedTuple):
     factors: np.ndarray  # the last column is for the constant feature
     n_atoms: tuple[int, int]
     margins: np.ndarray
+    typical_margin: float
 
 
 def grow(
-    X: np.ndarray, labels: np.ndarray, n_classes: int, settings: Settings, rng: np.random.Generator
+    X: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    n_classes: int,
+    settings: Settings,
+    rng: np.random.Generator,
 ) -> Tree:
     """Split breadth first until a node is pure, too deep, or cannot be split."""
-    X, lift = _half_whitened(X) if settings.whiten and X.any() else (X, np.asarray)
+    X, lift = _half_whitened(X, weights) if settings.whiten and X.any() else (X, np.asarray)
     lengths = np.linalg.norm(X.astype(np.float64, copy=False), axis=1)
-    typical = float(np.median(lengths[lengths > 0])) if lengths.any() else 1.0
+    typical = _median(lengths, weights * (lengths > 0)) if lengths.any() else 1.0
     samples = unit_rows(np.column_stack([X / typical, np.full(len(X), CONSTANT)]))
     splits, leaves, is_leaf = [], [], []
     waiting = deque([(np.arange(len(X)), 1)])
@@ -52,10 +58,10 @@ def grow(
         rows, depth = waiting.popleft()
         split = None
         if depth <= (settings.max_depth or depth):
-            split = _split(samples[rows], labels[rows], depth, settings, rng)
+            split = _split(samples[rows], labels[rows], weights[rows], depth, settings, rng)
         is_leaf.append(split is None)
         if split is None:
-            leaves.append(np.bincount(labels[rows], minlength=n_classes) / len(rows))
+            leaves.append(np.bincount(labels[rows], weights[rows], n_classes) / weights[rows].sum())
         else:
             splits.append(split)
             waiting += (rows[split.margins > 0], depth + 1), (rows[split.margins <= 0], depth + 1)
@@ -67,33 +73,47 @@ def grow(
         n_atoms=np.array([split.n_atoms for split in splits], dtype=np.int64).reshape(-1, 2),
         factors=lift(factors[:, :-1] / typical),
         offsets=factors[:, -1] * CONSTANT,
-        widths=settings.softness * np.array([np.median(abs(split.margins)) for split in splits]),
+        widths=settings.softness * np.array([split.typical_margin for split in splits]),
         posteriors=np.array(leaves),
     )
 
 
-def _half_whitened(X: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+def _median(values: np.ndarray, weights: np.ndarray) -> float:
+    """With whole weights, the median of the values repeated that often."""
+    lower, upper = (
+        sign * np.quantile(sign * values, 0.5, weights=weights, method="inverted_cdf")
+        for sign in (1, -1)
+    )
+    return float(lower + upper) / 2
+
+
+def _half_whitened(
+    X: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
     """Samples halfway to white, and the map that takes rows over them back to the features.
 
     A deep node has few samples. In these coordinates its ridge borrows the whole set's covariance.
     """
-    span = span_of(ArrayMatrix(X))
+    roots = np.sqrt(weights).astype(X.dtype)[:, None]
+    span = span_of(ArrayMatrix(X * roots))
     scale = (span.energies + span.energies[len(span.energies) // 2]) ** -0.25
-    return span.coordinates * scale, lambda rows: span.lift(rows * scale)
+    return span.coordinates * scale / roots, lambda rows: span.lift(rows * scale)
 
 
 def _split(
     samples: np.ndarray,
     labels: np.ndarray,
+    weights: np.ndarray,
     depth: int,
     settings: Settings,
     rng: np.random.Generator,
 ) -> _Split | None:
-    classes, counts = np.unique(labels, return_counts=True)
+    classes = np.unique(labels)
     if len(classes) == 1:
         return None
-    left = np.isin(labels, classes[_random_half(counts, rng)])
-    balanced = samples / np.sqrt(np.where(left, left.mean(), 1 - left.mean()))[:, None]
+    left = np.isin(labels, classes[_random_half(np.bincount(labels, weights)[classes], rng)])
+    share = np.average(left, weights=weights)
+    balanced = samples / np.sqrt(np.where(left, share, 1 - share) / weights)[:, None]
     n_features = samples.shape[1]
     n_rows = settings.n_components[min(depth, len(settings.n_components)) - 1] or n_features
     node = Node(balanced, left, labels, min(max(n_rows, 2), n_features), settings.ridge, rng)
@@ -107,15 +127,33 @@ def _split(
     n_atoms = max(1, min(wanted, len(T) // 2))
     images = balanced @ T.T
     bases = [dictionary_span(images[side], n_atoms, settings.n_nonzero) for side in (left, ~left)]
-    margin = margins(*(np.sum((images @ basis.T) ** 2, axis=1) for basis in bases))
+    energies = [np.sum((images @ basis.T) ** 2, axis=1) for basis in bases]
+    if np.ptp(weights):  # both groups have the same energy, so their weights must move the boundary
+        odds = _best_odds(*energies, left, weights) / _best_odds(*energies, left, 1)
+        bases[1], energies[1] = bases[1] * np.sqrt(odds), energies[1] * odds
+    margin = margins(*energies)
     if (margin > 0).all() or (margin <= 0).all() or abs(margin).max() < 1e-9:
         return None
     factors = np.vstack(bases) @ T
-    return _Split(factors / np.linalg.norm(factors), (len(bases[0]), len(bases[1])), margin)
+    return _Split(
+        factors / np.linalg.norm(factors),
+        (len(bases[0]), len(bases[1])),
+        margin,
+        _median(abs(margin), weights),
+    )
 
 
-def _random_half(counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Classes in random order, up to the cut that best halves the samples."""
-    order = rng.permutation(len(counts))
-    imbalance = np.abs(2 * np.cumsum(counts[order])[:-1] - counts.sum())
+def _best_odds(a: np.ndarray, b: np.ndarray, left: np.ndarray, weights: Any) -> float:
+    """The ratio of energies ``a / b`` above which sending samples left errs least, by weight."""
+    margin = margins(a, b)
+    order = np.argsort(margin)
+    errors = np.cumsum(np.r_[0, np.where(left, weights, -weights)[order]])
+    cut = np.r_[-1, margin[order], 1][errors.argmin() :][:2].mean().clip(-1 + 1e-9, 1 - 1e-9)
+    return float((1 + cut) / (1 - cut))
+
+
+def _random_half(totals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Classes in random order, up to the cut that best halves their total weight."""
+    order = rng.permutation(len(totals))
+    imbalance = np.abs(2 * np.cumsum(totals[order])[:-1] - totals.sum())
     return order[: imbalance.argmin() + 1]

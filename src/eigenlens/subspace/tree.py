@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from eigenlens._core.checks import check_between, check_option, check_positive
 from eigenlens._core.errors import InputError
-from eigenlens._core.inputs import check_labels, check_samples
+from eigenlens._core.inputs import check_labels, check_samples, check_weights
 from eigenlens._core.matrix import FeatureMatrix, dense
 from eigenlens._core.parallel import map_chunks, serial_blas, spans
 from eigenlens._core.state import Saveable, expect, expect_array
@@ -31,16 +31,36 @@ class TreesClassifier(ClassifierMixin, BaseEstimator, Saveable):
 
     n_jobs: int | None = None
 
-    def _grow(self, X: np.ndarray, labels: np.ndarray, settings: Settings) -> list[Tree]:
+    def _grow(
+        self, X: np.ndarray, labels: np.ndarray, weights: np.ndarray, settings: Settings
+    ) -> list[Tree]:
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn from samples ``X`` of shape (n_samples, n_features) and their labels ``y``."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            Each sample's share in the transforms, dictionaries and leaves; 0 leaves it out. The
+            ridge and the atoms follow the number of samples, so a weight of 2 is not quite a copy.
+
+        Returns
+        -------
+        self
+        """
         settings = self._settings()
         matrix = check_samples(self, X, reset=True)
         inputs.check_size(matrix)
         inputs.check_matrix_size(min(matrix.shape), matrix.shape[1])
         self.classes_, labels = check_labels(y, len(matrix))
+        weights = check_weights(sample_weight, self.class_weight, self.classes_, labels)
+        if not weights.all():
+            rows = np.flatnonzero(weights)
+            matrix, labels, weights = matrix.take(rows), labels[rows], weights[rows]
+        weights /= weights.mean()
         matrix, scale = inputs.at_safe_scale(matrix)
         dtype = matrix.take(np.arange(1)).to_array().dtype
         self.basis_ = None
@@ -53,7 +73,7 @@ class TreesClassifier(ClassifierMixin, BaseEstimator, Saveable):
                 factors=(tree.factors / scale).astype(dtype),
                 offsets=tree.offsets.astype(dtype),
             )
-            for tree in self._grow(self._coordinates(matrix), labels, settings)
+            for tree in self._grow(self._coordinates(matrix), labels, weights, settings)
         ]
         return self
 
@@ -160,6 +180,8 @@ class TransformTreeClassifier(TreesClassifier):
     softness : float, default=0.8
         In prediction, a sample goes down both branches if its margin is under this share of the
         split's median training margin. 0 is the paper's hard routing.
+    class_weight : dict or "balanced", optional
+        Multiplies the samples' weights class by class. "balanced" gives all the same total.
     random_state : int or RandomState, optional
         Seeds the grouping of classes.
 
@@ -190,6 +212,7 @@ class TransformTreeClassifier(TreesClassifier):
         n_atoms: int | None = None,
         n_nonzero: int | None = None,
         softness: float = 0.8,
+        class_weight: Any = None,
         random_state: Any = None,
     ) -> None:
         self.max_depth = max_depth
@@ -200,9 +223,12 @@ class TransformTreeClassifier(TreesClassifier):
         self.n_atoms = n_atoms
         self.n_nonzero = n_nonzero
         self.softness = softness
+        self.class_weight = class_weight
         self.random_state = random_state
 
-    def _grow(self, X: np.ndarray, labels: np.ndarray, settings: Settings) -> list[Tree]:
+    def _grow(
+        self, X: np.ndarray, labels: np.ndarray, weights: np.ndarray, settings: Settings
+    ) -> list[Tree]:
         rng = np.random.default_rng(inputs.draw_seeds(self.random_state, 1))
         with serial_blas():  # matrices this small are slower on several threads
-            return [grow(X, labels, len(self.classes_), settings, rng)]
+            return [grow(X, labels, weights, len(self.classes_), settings, rng)]
