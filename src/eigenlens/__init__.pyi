@@ -9,6 +9,7 @@ from .features.pcanet.networks import QPCANet as QPCANet
 from .heads.kernel_ridge import KernelRidgeClassifier as KernelRidgeClassifier
 from .heads.svm import LinearSVMClassifier as LinearSVMClassifier
 from .images.load import load_images as load_images
+from .models.anomaly import AnomalyDetector as AnomalyDetector
 from .models.classifier import ImageClassifier as ImageClassifier
 from .models.image_features import ImageFeatures as ImageFeatures
 from .storage.model_file import load as load

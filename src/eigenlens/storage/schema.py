@@ -48,6 +48,7 @@ SCHEMA = {
     "union": Entry("features.union:WeightedUnion", "preprocessor extractors sizings factors"),
     "color_histogram": Entry("features.color:ColorHistogram", f"{_EXTRACTOR} axes_ quantiles_"),
     "contrast_covariance": Entry("features.covariance:ContrastCovariance", f"{_EXTRACTOR} axes_"),
+    "cell_energies": Entry("features.energies:CellEnergies", f"{_EXTRACTOR} filters_ floors_"),
     "qpcanet": Entry("features.pcanet.networks:QPCANet", _NETWORK),
     "pcanet": Entry("features.pcanet.networks:PCANet", _NETWORK),
     "cascade": Entry(
@@ -82,6 +83,13 @@ SCHEMA = {
     "recipe": Entry("models.recipes:Recipe", "name weights sizings"),
     "validation": Entry(
         "models.results:Validation", "accuracy balanced_accuracy chance n_images n_classes"
+    ),
+    "zone_gaussians": Entry("heads.gaussians:ZoneGaussians", "means whiteners"),
+    "mixture_gaussians": Entry("heads.gaussians:MixtureGaussians", "means whiteners"),
+    "normality": Entry("models.anomaly_normality:Normality", "gaussians centre spread"),
+    "anomaly_detector": Entry(
+        "models.anomaly:AnomalyDetector",
+        "threshold_ layout_ typical_shape_ n_images_ cautions_ preprocessor_ extractor_ normality_",
     ),
     "image_features": Entry("models.image_features:ImageFeatures", "recipe_ union_"),
     "image_classifier": Entry(
