@@ -3,12 +3,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from eigenlens import InputError, find_images
-from eigenlens.datasets.find import find_dataset
-from eigenlens.datasets.walk import iter_image_paths
+from eigenlens.datasets.find import find_dataset, find_sets, iter_images
 
 needs_links = pytest.mark.skipif(os.name == "nt", reason="links need privileges on Windows")
 
@@ -39,6 +39,12 @@ def found(root, **options):
         "train/cat/a.jpg train/dog/b.jpg test/c.jpg",
         "train/cat/a.jpg train/dog/b.jpg",
         "s_train/s_train/cat/a.jpg s_train/s_train/dog/b.jpg s_test/cat/c.jpg s_pred/d.jpg",
+        "cat/a.jpg dog/b.jpg #recycle/cat/c.jpg @Recycle/d.jpg cat/#snapshot/e.jpg RECYCLER/f.jpg",
+        "cat/a.jpg dog/b.jpg unlabeled/c.jpg",
+        "cat/a.jpg dog/b.jpg later/set/cat/c.jpg later/set/dog/d.jpg",
+        "cat/a.jpg dog/b.jpg dog/set/cat/a.jpg dog/set/dog/b.jpg",
+        "cat/a.jpg|dog/b.jpg|cat - Copy/a.jpg|dog (2)/b.jpg",
+        "cat/a.jpg cat/a_mask.png cat/a_mask_1.png dog/b.png dog/b_GT.bmp",
     ],
 )
 def test_layouts(tmp_path, names):
@@ -56,6 +62,9 @@ def test_layouts(tmp_path, names):
         ["play", "test", "train"],
         ["007", "1", "10", "2", "NA", "a b", "caf\u00e9"],
         ["only"],
+        ["glass", "recycled", "trash"],
+        ["mask", "no_mask"],
+        ["A", "a"],
     ],
 )
 def test_labels_are_the_folders_names(tmp_path, classes):
@@ -144,6 +153,83 @@ def test_groups(tmp_path):
     assert groups.tolist() == ["1", "3", "1", "2"]
 
 
+@pytest.mark.parametrize("test", ["test/images/c.jpg", "test/unknown/c.jpg", "val/images/c.jpg"])
+def test_a_test_folder_without_classes_is_not_scored(tmp_path, test):
+    found = find_dataset(make(tmp_path, f"train/cat/images/a.jpg train/dog/images/b.jpg {test}"))
+    assert (found.held_out, found.left_out) == (None, (str(tmp_path / test.split("/")[0]),))
+
+
+def test_defects_are_scored_beside_one_training_class(tmp_path):
+    assert found(make(tmp_path, "train/good/a.jpg test/crack/b.jpg"), split="test") == "b=crack"
+
+
+def draw(root, names):
+    """A mask where the name ends in "!", and else a photograph."""
+    rng = np.random.default_rng(0)
+    for name in names.split():
+        path = root / name.rstrip("!")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pixels = np.tri(96) * 255 if name.endswith("!") else rng.integers(0, 256, (96, 96))
+        Image.fromarray(pixels.astype(np.uint8)).save(path)
+    return root
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "cat/Imgs/a.jpg cat/Imgs/a.png! dog/Imgs/b.jpg dog/Imgs/b.png!",
+        "cat/a.png cat/a.bmp! dog/b.png dog/b.bmp!",
+        "cat/images/a.jpg cat/masks/a.png! dog/images/b.jpg dog/masks/b.png!",
+        "images/cat/a.jpg images/dog/b.jpg masks/cat/a.png! masks/dog/b.png!",
+        "cat/a.jpg dog/b.jpg ground_truth/a_mask.png!",
+    ],
+)
+def test_masks_are_no_samples(tmp_path, names):
+    assert found(draw(tmp_path, names)) == "a=cat b=dog"
+    told = find_dataset(tmp_path)
+    assert told.notes or told.left_out
+
+
+def test_photographs_of_one_name_are_kept(tmp_path):
+    draw(tmp_path, "mask/a.jpg mask/a.png bare/a.jpg bare/a.bmp")
+    assert found(tmp_path) == "a=bare a=bare a=mask a=mask"
+
+
+def test_subfolders_named_like_classes_are_kept(tmp_path):
+    draw(tmp_path, "0/0/a.png 0/1/a.png 1/0/a.png 1/1/a.png 1/a.png")
+    assert len(find_images(tmp_path)[0]) == 5
+
+
+@pytest.mark.parametrize(
+    ("names", "given"),
+    [
+        ("cat/a.jpg dog/b.jpg notes.txt #recycle/c.jpg", "*"),
+        ("cat/Imgs/a.jpg dog/Imgs/b.jpg", "cat dog"),
+        ("cat/day1/a.jpg dog/day1/b.jpg", "cat dog"),
+        ("cat/Imgs/a.jpg dog/b.jpg", "cat dog"),
+        ("cat/Imgs/a.jpg dog/Imgs/b.jpg", "*/Imgs"),
+        ("day1/cat/a.jpg day2/dog/b.jpg", "day?"),
+        ("one/train/cat/a.jpg one/test/cat/c.jpg two/dog/b.jpg", "one two"),
+    ],
+)
+def test_several_folders_are_one_set(tmp_path, monkeypatch, names, given):
+    monkeypatch.chdir(make(tmp_path, names))
+    assert found(given.split()) == "a=cat b=dog"
+
+
+def test_wildcards_name_images_too(tmp_path):
+    make(tmp_path, "[x]/a.jpg [x]/b.png [x]/c.jpg")
+    assert [Path(path).stem for path in iter_images(tmp_path / "[x]/*.jpg")] == ["a", "c"]
+    with pytest.raises(InputError, match=r"matches .*\*\.gif"):
+        iter_images(tmp_path / "*.gif")
+
+
+def test_a_test_class_in_another_case_is_the_training_class(tmp_path):
+    (both,) = find_sets(make(tmp_path, "train/cat/a.jpg train/dog/b.jpg test/Cat/c.jpg"))
+    assert both.scoring_part().labels.tolist() == ["cat"]
+    assert "'Cat'" in both.notes[0]
+
+
 @needs_links
 def test_links_are_followed_without_looping(tmp_path):
     root = make(tmp_path, "set/cat/a.jpg elsewhere/b.jpg") / "set"
@@ -170,12 +256,12 @@ def test_an_image_without_an_image_suffix_counts_unless_set_aside(tmp_path):
 
 def test_unlabelled_paths_are_listed_lazily(tmp_path):
     make(tmp_path, "x/b.jpg x/y/c.jpg x/.d.jpg a.dat")
-    paths = iter_image_paths([tmp_path / "a.dat", tmp_path / "x", tmp_path / "gone.jpg"])
+    paths = iter_images([tmp_path / "a.dat", tmp_path / "x", tmp_path / "gone.jpg"])
     assert Path(next(paths)).name == "a.dat"
     make(tmp_path, "x/late.jpg")
     assert [Path(path).stem for path in paths] == ["b", "late", "c", "gone"]
     with pytest.raises(InputError, match="no file or folder"):
-        iter_image_paths(tmp_path / "typo")
+        iter_images(tmp_path / "typo")
 
 
 def test_finding_imports_nothing_slow():

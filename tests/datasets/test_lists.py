@@ -1,12 +1,14 @@
 import csv
 import io
+import os
 import random
+import sys
 from pathlib import Path
 
 import pytest
 
 from eigenlens import InputError, find_images
-from eigenlens.datasets.cells import escape_cell, unescape_cell
+from eigenlens.datasets.table import escape_cell, unescape_cell
 
 ROWS = [("x/a.jpg", "NA"), ("x/b, c.jpg", "007"), ("x/caf\u00e9.jpg", "=1;2"), ("x/d.jpg", "-1")]
 
@@ -72,7 +74,17 @@ def test_damage_gives_rows_or_a_message(read):
     ("text", "message"),
     [
         ("", "needs columns named path and label"),
-        ("Bild;Klasse\nx/a.jpg;cat", "'Bild;Klasse'"),
+        ("Bild;Art;Ort\nx/a.jpg;cat;1", "'Bild', 'Art', 'Ort': add that heading"),
+        ("path,a,b\nx/a.jpg,1,0\nx/d.jpg,1,1", "Line 3 .* several classes"),
+        ("path,a,b\nx/a.jpg,0,1\nx/d.jpg,0,0\nx/d.jpg,1,0", "Line 3 .* no label"),
+        ("path,label\nx/a.jpg,Cr\nx/d.jpg,cr", "Line 3 .* 'cr', but line 2 has 'Cr'"),
+        ("path,label\nx/a.jpg,NaN", "Line 2 .* no label"),
+        ("path,label\na.png,cat", r"lists 'a.png', but .*a\.jpg has another suffix"),
+        ("id,label\npic0,cat", "'pic0', with any suffix"),
+        ("path,label,partition\nx/a.jpg,a,0\nx/d.jpg,b,1", "rename the column 'partition'"),
+        ("path,label,set\nx/a.jpg,a,train\nx/d.jpg,b,spare", "Line 3 .* split 'spare'"),
+        ("path,label,s1,s2\nx/a.jpg,a,train,test\nx/d.jpg,b,test,train", "several columns"),
+        ('[{"image": "x/a.jpg"}]', "is JSON"),
         ("path,label\n", "no labelled images"),
         ("path,label,label\nx/a.jpg,a,b", "two columns named 'label'"),
         ("path,label\nx/a.jpg,cat\nx/d.jpg,", "Line 3 .* no label for 'x/d.jpg'"),
@@ -81,7 +93,7 @@ def test_damage_gives_rows_or_a_message(read):
         ('path,label\nx/a.jpg,"cat\nx/d.jpg,dog', "Line 2 .* quote"),
         ('path,label,note\nx/a.jpg,cat,"hm\nx/d.jpg,dog,', "Line 2 .* quote"),
         ("path,label\nx/a.jpg,cat\nTotal,1", "Line 3 .* 'Total'"),
-        ("path,label\na.jpg,cat", "None of the files"),
+        ("path,label\nz.jpg,cat", "None of the files"),
         ("path,label,split\nx/a.jpg,cat,0", "split '0'"),
         ("path,label\nx/a.jpg,caf\u00e9".encode("cp1252"), "save the list as CSV UTF-8"),
     ],
@@ -129,3 +141,83 @@ def test_escaping():
     for _ in range(3000):
         text = "".join(rng.choices("'=-+@ 1a.", k=rng.randrange(5)))
         assert unescape_cell(escape_cell(text)) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Bild;Klasse\nx/a.jpg;cat\nx/d.jpg;dog",
+        "filename, cat, dog, Unlabeled\nx/a.jpg, 1, 0, 0\nx/d.jpg, 0, 1, 0\nx/caf\u00e9.jpg,0,0,1",
+        "image_id,age,dog,cat\na,31,0.0,1.0\nd,40,1.0,0.0",
+        "id_code,diagnosis\na,cat\nd,dog",
+        "My pets\n\nImageId;Class\nx/a;cat\nx\\d;dog",
+        ",Id,breed\n0,a,cat\n1,d,dog",
+        "id,file,label\n7,x/a.jpg,cat\n8,x/D.JPG,dog",
+        "x/a.jpg cat\nx/d.jpg  dog",
+        "file label\nx/a.jpg cat\nx/d.jpg dog",
+        "cat|x/a.jpg\ndog|x/d.jpg",
+        "sep=;\npath;label\nx/a.jpg;cat\nx/d.jpg;dog",
+        "path,label\nC:\\Users\\me\\x\\a.jpg,cat\n/content/drive/x/d.jpg,dog",
+        "TRAIN,gs://bucket/a.jpg,cat\nTRAINING,gs://bucket/d.jpg,dog\nTEST,gs://bucket/z.jpg,dog",
+        "choice,id,image\ncat,1,/data/upload/3/0a1b2c3d-a.jpg\n"
+        "dog,2,/data/local-files/?d=pets%2Fx/d.jpg",
+        "url,label\nhttps://example.org/a.jpg?key=1,cat\nhttps://example.org/d.jpg?key=2,dog",
+    ],
+)
+def test_lists_as_tools_write_them(read, text):
+    assert read(text) == [("x/a.jpg", "cat"), ("x/d.jpg", "dog")]
+
+
+@pytest.mark.parametrize(
+    "column",
+    ["set:train:test", "Subset:Training:PublicTest", "use:train:test", "is_train:1:0"],
+)
+def test_a_split_is_found_under_any_heading(read, column):
+    text = "path,label,{}\nx/a.jpg,cat,{}\nx/d.jpg,dog,{}".format(*column.split(":"))
+    assert read(text) == [("x/a.jpg", "cat")]
+    assert read(text, split="test") == [("x/d.jpg", "dog")]
+
+
+def test_any_column_can_be_named(read):
+    text = "raw,thumb,label,kind,Well,set\nx/a.jpg,t.jpg,1,cat,B2,A\nx/d.jpg,u.jpg,2,dog,B3,B"
+    options = {"path_column": "raw", "label_column": "kind", "return_groups": True}
+    assert read(text, group_by="well", **options) == [
+        ("x/a.jpg", "cat", "B2"),
+        ("x/d.jpg", "dog", "B3"),
+    ]
+    with pytest.raises(InputError, match="no column 'kin', only 'raw', 'thumb'"):
+        read(text, label_column="kin")
+    with pytest.raises(InputError, match=r"'plate' finds nothing .* no column"):
+        read(text, group_by="plate", **options)
+
+
+def test_numbers_have_one_spelling_and_nan_is_no_group(read):
+    rows = read(
+        'path,label,group_id\nx/a.jpg,1,NaN\nx/d.jpg,1.0,NaN\n"x/b, c.jpg",2.0,7.0\n'
+        "x/caf\u00e9.jpg,1.10,7",
+        return_groups=True,
+    )
+    _, labels, groups = zip(*rows, strict=True)
+    assert labels == ("1", "1", "2", "1.10")
+    assert groups[0] != groups[1]
+    assert groups[2:] == ("7", "7")
+
+
+def test_a_file_of_the_same_name_never_stands_in(read, tmp_path):
+    for name in ("train/cat/1.jpg", "train/dog/1.jpg", "train/dog/2.jpg", "test/dog/2.jpg"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    rows = read("D:/old/cat/1.jpg,cat\nD:/old/dog/1.jpg,dog\nD:/old/cat/2.jpg,cat")
+    assert [name for name, _ in rows] == ["train/cat/1.jpg", "train/dog/1.jpg", "D:/old/cat/2.jpg"]
+    assert read("id,label,split\n2,dog,train\n1,cat,train") == [
+        ("train/dog/2.jpg", "dog"),
+        ("train/cat/1.jpg", "cat"),
+    ]
+    with pytest.raises(InputError, match=r"'2' in .* could be"):
+        read("id,label\n2,dog")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux allows such names")
+def test_a_name_that_is_not_text_is_read_back(read, tmp_path):
+    (tmp_path / (name := os.fsdecode(b"x/caf\xe9.png"))).touch()
+    assert read(f"{escape_cell(name)},cat") == [(name, "cat")]

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,17 @@ def split_named(word: str) -> str | None:
     return match and match.lastgroup
 
 
+def split_within(name: str) -> str | None:
+    """The split that a word of a name such as "train_images" or "TestSet2" means."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    return next(filter(None, map(split_named, words)), None)
+
+
+def plain_name(name: str) -> str:
+    """A heading or a folder's name in lower case, without spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
 def same_text(text: str) -> str:
     """The composed Unicode form: macOS spells accents in file names apart, other systems not."""
     return unicodedata.normalize("NFC", text)
@@ -37,6 +48,15 @@ class Entry(NamedTuple):
     group: str = ""
 
 
+@dataclass
+class Findings:
+    """What has been found so far."""
+
+    entries: list[Entry] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
 @dataclass(frozen=True)
 class Dataset:
     """Labelled images. The arrays have one row for each."""
@@ -47,10 +67,12 @@ class Dataset:
     groups: np.ndarray | None
     splits: np.ndarray | None  # each one of SPLITS
     left_out: tuple[str, ...]  # images and folders that have no label or belong to no split
+    notes: tuple[str, ...] = ()  # what else was decided, in sentences for the user
 
     @classmethod
-    def of(cls, origin: str, entries: Sequence[Entry], left_out: Sequence[str]) -> "Dataset":
+    def of(cls, origin: str, findings: Findings) -> "Dataset":
         """Gather entries, of which there must be some."""
+        entries = findings.entries
         paths, labels, splits, groups = zip(*entries, strict=True)
         return cls(
             origin=origin,
@@ -61,7 +83,8 @@ class Dataset:
             if any(groups)
             else None,
             splits=np.array(splits) if any(splits) else None,
-            left_out=tuple(left_out),
+            left_out=tuple(findings.left_out),
+            notes=tuple(findings.notes),
         )
 
     def __len__(self) -> int:
@@ -76,6 +99,10 @@ class Dataset:
     def held_out(self) -> str | None:
         """The split to evaluate on: "test", or else "val", or else None."""
         return next((split for split in ("test", "val") if split in self.split_names), None)
+
+    def scoring_part(self) -> "Dataset":
+        """The test split, or else the validation split, or else all."""
+        return self if self.held_out is None else self.select(self.held_out)
 
     def select(self, split: str | None = None) -> "Dataset":
         """One split. None means the images to train on: all, unless the set is split."""
@@ -96,3 +123,17 @@ class Dataset:
             groups=None if self.groups is None else self.groups[rows],
             splits=np.full(np.count_nonzero(rows), wanted),
         )
+
+
+def joined(sets: Sequence[Dataset]) -> Dataset:
+    """Several sets as one, whatever their splits. An image without a group is related to none."""
+    groups = [found.paths if found.groups is None else found.groups for found in sets]
+    return Dataset(
+        origin=", ".join(found.origin for found in sets),
+        paths=np.concatenate([found.paths for found in sets]),
+        labels=np.concatenate([found.labels for found in sets]),
+        groups=np.concatenate(groups) if any(found.groups is not None for found in sets) else None,
+        splits=None,
+        left_out=tuple(path for found in sets for path in found.left_out),
+        notes=tuple(note for found in sets for note in found.notes),
+    )

@@ -8,8 +8,27 @@ from functools import cached_property
 from pathlib import Path
 
 from eigenlens._core.errors import InputError
-from eigenlens.datasets.dataset import SPLIT_WORD, SPLITS, Entry, same_text, split_named
+from eigenlens._core.results import some
+from eigenlens._core.text import count
+from eigenlens.datasets.dataset import (
+    SPLIT_WORD,
+    SPLITS,
+    Entry,
+    Findings,
+    plain_name,
+    same_text,
+    split_named,
+    split_within,
+)
+from eigenlens.datasets.extras import find_masks, is_mask_folder, nested_copies
 from eigenlens.datasets.walk import Folder
+
+# Names that say what a folder holds, not what its images show.
+_CONTAINER = re.compile(
+    r"(jpeg|jpg|png|raw|all|test|val)?(images?|imgs?|photos|pictures|pics|frames|files|data)|all|"
+    r"test|jpe?g|png|tiff?"
+)
+_UNSORTED = re.compile(r"un(label+ed|sorted|classified)(images|data)?|to(sort|label|predict)")
 
 
 class _Level:
@@ -19,11 +38,15 @@ class _Level:
         self.folder = folder
         self.name = same_text(folder.name)
         self.images, self._folders = folder.contents()
+        self.masks: list[str] = []  # subfolders that `children` has passed over
 
     @cached_property
     def children(self) -> list["_Level"]:
         levels = [_Level(folder) for folder in self._folders]
-        return [level for level in levels if level.images or any(level.folder.walk())]
+        levels = [level for level in levels if level.images or any(level.folder.walk())]
+        folders = [level.folder for level in levels]
+        self.masks = [folder.path for folder in folders if is_mask_folder(folder, folders)]
+        return [level for level in levels if level.folder.path not in self.masks]
 
     @cached_property
     def n_nested(self) -> int:
@@ -36,47 +59,111 @@ class _Level:
         return len(self.images) < self.n_nested / len(self.children)
 
 
-def read_folders(
-    root: Folder, *, needs_labels: bool, classes: Collection[str]
-) -> tuple[list[Entry], list[str]]:
+def read_folders(root: Folder, *, needs_labels: bool, classes: Collection[str]) -> Findings:
     """The images under ``root``, each with its subfolder as its group, and what was left out."""
-    entries: list[Entry] = []
-    left_out: list[str] = []
+    found = Findings()
     known = {same_text(str(name)) for name in classes}
-    top = _unwrap(_Level(root), known, left_out)
+    top = _unwrap(_Level(root), known, found.left_out)
     splits = _find_splits(top, needs_labels)
     if splits:
         used = [level for _, level in splits]
-        left_out += top.images + [child.folder.path for child in top.children if child not in used]
+        found.left_out += top.images + top.masks
+        found.left_out += [child.folder.path for child in top.children if child not in used]
     for split, level in splits or [("", top)]:
-        level = _unwrap(level, known, left_out)
+        level = _unwrap(level, known, found.left_out)
         if not needs_labels:
-            entries += class_entries(level.folder, "", split)
-        elif level.has_classes() or len(level.images) < level.n_nested:
-            left_out += level.images
-            siblings = frozenset(child.folder.real for child in level.children)
-            for child in level.children:
-                entries += class_entries(child.folder, child.name, split, siblings)
-                known.add(child.name)
-        elif split in ("val", "test") and entries:  # a competition's unlabelled test images
-            left_out.append(level.folder.path)
-        elif level.images:
+            _add(found, _entries(level.folder, "", split))
+            continue
+        is_test = split in ("val", "test")
+        if class_levels := _classes(level, known, is_test=is_test):
+            _add_classes(found, level, class_levels, split)
+            known |= {child.name for child in class_levels}
+        elif is_test and found.entries:  # a competition's unlabelled test images
+            found.left_out.append(level.folder.path)
+        elif level.images or level.children:
             raise InputError(
                 f"The images in {level.folder.path} are not in class folders: put each class in "
                 "a folder, take labels from the names with a label pattern, or list them in a CSV."
             )
-    return entries, left_out
+    return found
 
 
-def class_entries(
+def read_class(folder: Folder, label: str) -> Findings:
+    """Every image under ``folder`` as one class, each with its subfolder as its group."""
+    found = Findings()
+    _add(found, _entries(folder, label))
+    return found
+
+
+def class_name(path: str) -> str:
+    """A folder's name; or its parent's, if its own is merely such as "images"."""
+    folder = Path(os.path.abspath(path))  # noqa: PTH100
+    return same_text(folder.parent.name if _is_container(folder.name) else folder.name)
+
+
+def inner_names(folder: Folder) -> set[str]:
+    """The subfolders that might be classes."""
+    return {child.name for child in _Level(folder).children if not _is_container(child.name)}
+
+
+def _entries(
     folder: Folder, label: str, split: str = "", avoid: frozenset[Path] = frozenset()
 ) -> list[Entry]:
-    """Every image under ``folder`` as one class, each with its subfolder as its group."""
     start = len(folder.path.rstrip(os.sep)) + 1
     return [
         Entry(path, label, split, path[start : max(start, path.find(os.sep, start))])
         for path in folder.walk(avoid)
     ]
+
+
+def _add(found: Findings, entries: list[Entry]) -> None:
+    if masks := find_masks([entry.path for entry in entries]):
+        found.notes.append(
+            f"Left out {count(len(masks), 'mask')} beside the photographs, such as {min(masks)}."
+        )
+    found.entries += [entry for entry in entries if entry.path not in masks]
+
+
+def _add_classes(found: Findings, level: _Level, classes: list[_Level], split: str) -> None:
+    found.left_out += level.images + level.masks
+    found.left_out += [child.folder.path for child in level.children if child not in classes]
+    siblings = frozenset(child.folder.real for child in level.children)
+    entries = [e for child in classes for e in _entries(child.folder, child.name, split, siblings)]
+    if copies := nested_copies(level.folder.path, [entry.path for entry in entries]):
+        found.notes.append(f"Left out, as copies of class folders: {some(copies)}")
+        starts = tuple(folder + os.sep for folder in copies)
+        entries = [entry for entry in entries if not entry.path.startswith(starts)]
+    _add(found, entries)
+
+
+def _classes(level: _Level, known: set[str], *, is_test: bool) -> list[_Level]:
+    """The subfolders that are classes: not piles of unsorted images, nor whole sets."""
+    children = level.children
+    if not (level.has_classes() or len(level.images) < level.n_nested):
+        return []
+    spellings = {name.casefold() for name in known}
+    is_lone_stranger = len(children) == 1 and known and children[0].name.casefold() not in spellings
+    if is_lone_stranger and (_is_container(children[0].name) or (is_test and len(known) > 1)):
+        return []
+    names = {child.name for child in children}
+    n_flat = sum(not child.children for child in children)
+
+    def is_class(child: _Level) -> bool:
+        if child.name in known:
+            return True
+        if _UNSORTED.fullmatch(plain_name(child.name)) and len(children) > 2:
+            return False
+        if known & names and _is_container(child.name):
+            return False
+        inner = _unwrap(child, names, [])
+        repeated = {each.name for each in inner.children} & (names - {child.name})
+        return not (len(repeated) > 1 and n_flat > 1 and inner.has_classes())
+
+    return list(filter(is_class, children))
+
+
+def _is_container(name: str) -> bool:
+    return bool(_CONTAINER.fullmatch(plain_name(name)))
 
 
 def _unwrap(level: _Level, known: set[str], left_out: list[str]) -> _Level:
@@ -87,7 +174,7 @@ def _unwrap(level: _Level, known: set[str], left_out: list[str]) -> _Level:
             break
         if level.images and len(level.images) >= level.n_nested:
             break
-        left_out += level.images
+        left_out += level.images + level.masks
         level = child
     return level
 
@@ -124,11 +211,11 @@ def _find_splits(level: _Level, needs_labels: bool) -> list[tuple[str, _Level]]:
 def _refuse_unpaired_train(level: _Level) -> None:
     """Stop where a training folder is sorted into classes, beside what look like other splits."""
     for child in level.children:
-        if _split_within(child.name) != "train" or len(child.children) < 2:
+        if split_within(child.name) != "train" or len(child.children) < 2:
             continue
         others = [other for other in level.children if other is not child]
         if split_named(child.name) is None:  # as likely a class, such as "freight train"
-            others = [other for other in others if _split_within(other.name) in ("val", "test")]
+            others = [other for other in others if split_within(other.name) in ("val", "test")]
         inner = {grandchild.name for grandchild in child.children}
         alike = [other for other in others if inner & {sub.name for sub in other.children}]
         if child.has_classes() and others and (alike or not any(o.children for o in others)):
@@ -137,9 +224,3 @@ def _refuse_unpaired_train(level: _Level) -> None:
                 f"{(alike or others)[0].name}: name that folder itself if it is the split, "
                 "or rename it if it is a class."
             )
-
-
-def _split_within(name: str) -> str | None:
-    """The split that a word of a name such as "train_images" or "TestSet2" means."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    return next(filter(None, map(split_named, words)), None)

@@ -1,207 +1,279 @@
-"""Read a CSV list of paths and labels, as spreadsheets save it."""
+"""Read a list of images and labels, as people, labelling tools and competitions write it."""
 
-import csv
-import io
 import os
 import re
-import unicodedata
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from eigenlens._core.errors import InputError
-from eigenlens.datasets.cells import unescape_cell
-from eigenlens.datasets.dataset import Entry, same_text, split_named
-from eigenlens.datasets.exclusion import Exclusion
-from eigenlens.datasets.walk import has_image_suffix
+from eigenlens._core.results import some
+from eigenlens.datasets.dataset import (
+    Entry,
+    Findings,
+    plain_name,
+    same_text,
+    split_named,
+    split_within,
+)
+from eigenlens.datasets.locate import as_written, locate
+from eigenlens.datasets.table import Table, names_image, read_table
+from eigenlens.datasets.walk import Exclusion
 
 # Where several headings fit a column, the first named here wins.
 _HEADINGS = {
-    "path": "path filepath imagepath filename file imagefile imagename image img photo",
-    "label": "label class classname category",
-    "group": "group",
+    "path": "path filepath imagepath filename file imagefile imagename image img photo imgpath "
+    "imgname fname imageid imgid fileid idcode id name url imageurl",
+    "label": "label class classname category labelname choice target classid categoryid",
+    "group": "group groupid groupname",
     "split": "split",
     "confidence": "confidence",
 }
-_DELIMITERS = ",;\t|"
-_TITLE_LINES = 50
+_LIKELY_SPLITS = ("set", "subset", "partition", "usage", "phase", "stage", "fold", "dataset")
+_SPLIT_FLAG = re.compile("(?:is|in)?(train|val|test)(?:ing|id|idation)?(?:set|image)?")
+_NO_LABELS = re.compile(r"|unnamed\d*|index|id|notes?|comments?|width|height|confidence")
+_FLAGS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False, "": False}
+_NOT_A_VALUE = ("NaN", "#N/A", "<NA>")
+_NO_GROUP = ("nan", "na", "n/a", "#n/a", "<na>", "null", "none")
+_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+")
+_NO_CLASS = "unlabeled"  # Roboflow's column
 
 
-class _Header(NamedTuple):
-    n_lines: int  # that come before the first image
-    delimiter: str
-    cells: list[str]
-    columns: dict[str, int]
+class Columns(NamedTuple):
+    """The headings that the user named. The others are recognised."""
+
+    path: str | None = None
+    label: str | None = None
+    split: str | None = None
+    group: str | None = None  # need not be a heading, since group_by may be a pattern
 
 
 def read_list(
-    path: str, *, needs_labels: bool, exclusion: Exclusion
-) -> tuple[list[Entry], list[str]]:
-    """The images that a CSV lists, and those that ``predict`` could not label."""
-    try:
-        with Path(path).open(encoding="utf-8-sig", newline="") as file:
-            text = file.read()
-    except UnicodeDecodeError:
-        raise InputError(
-            f"{path} is neither a folder nor UTF-8 text: save the list as CSV UTF-8."
-        ) from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    lines = io.StringIO(text, newline="").readlines()
-    header = _find_header(lines, path, needs_labels)
+    path: str, exclusion: Exclusion, named: Columns, *, needs_labels: bool
+) -> tuple[Findings, bool]:
+    """The images that a list gives, and whether it has the column that ``named.group`` names."""
+    wanted = {_key(name) for name in named if name} | {
+        *map(_key, " ".join(_HEADINGS.values()).split())
+    }
+    table = read_table(path, lambda cells: len(wanted & {*map(_key, cells)}))
+    found = Findings()
+    roles = _roles(table, named)
+    splits = _splits(table, roles, found.notes)
+    labels = _labels(table, roles, found.notes) if needs_labels else [""] * len(table.rows)
+    groups = _groups(_cells(table, roles["group"])) if "group" in roles else [""] * len(labels)
+    listed = map(Entry, _cells(table, roles["path"]), map(str, labels), splits, groups)
     folder = os.path.dirname(path)  # noqa: PTH120
-    rows = [
-        (line, cells)
-        for line, cells in _rows(lines, header, path)
-        if not exclusion.matches(cells["path"], _joined(folder, _slashed(cells["path"])))
-    ]
-    files = _locate([cells["path"] for _, cells in rows], folder, path)
-    entries, left_out = [], []
-    first_seen: dict[str, tuple[int, str]] = {}
-    for (line, cells), file_path in zip(rows, files, strict=True):
-        where, label = f"Line {line} of {path}", _typed(cells.get("label", ""))
-        if not has_image_suffix(file_path) and not os.path.isfile(file_path):  # noqa: PTH113
-            raise InputError(f"{where} has {cells['path']!r} as its path, which is no image file.")
-        if needs_labels and not label:
-            if cells.get("confidence") != "":
-                raise InputError(f"{where} gives no label for {cells['path']!r}.")
-            left_out.append(file_path)
-            continue
-        other_line, other_label = first_seen.setdefault(file_path, (line, label))
-        if other_label != label:
+    rows = {
+        row: entry
+        for row, entry in enumerate(listed)
+        if not exclusion.matches(entry.path, as_written(folder, entry.path))
+    }
+    has_suffixes = 2 * sum(names_image(entry.path) for entry in rows.values()) >= len(rows)
+    first_rows: dict[str, int] = {}
+    for (row, entry), file in zip(
+        rows.items(), locate([*rows.values()], path, exclusion), strict=True
+    ):
+        if not entry.path or (file is None and has_suffixes and not names_image(entry.path)):
             raise InputError(
-                f"{where} labels {cells['path']!r} as {label!r}, "
-                f"but line {other_line} labels it as {other_label!r}."
+                f"{table.place(row)} has {entry.path!r} as its path, which is no image file."
             )
-        split = split_named(cells["split"]) if "split" in cells else ""
-        if split is None:
-            raise InputError(f"{where} has the split {cells['split']!r}, not train, val or test.")
-        entries.append(Entry(file_path, label, split, _typed(cells.get("group", ""))))
-    return entries, left_out
+        file = file or as_written(folder, entry.path)  # reported when it is read
+        if needs_labels and not labels[row]:
+            could_not_be_read = "confidence" in roles and not table.rows[row][roles["confidence"]]
+            if not (labels[row] is None or could_not_be_read or entry.split == "test"):
+                raise InputError(f"{table.place(row)} gives no label for {entry.path!r}.")
+            found.left_out.append(file)
+        elif rows[other := first_rows.setdefault(file, row)].label != entry.label:
+            raise InputError(
+                f"{table.place(row)} labels {entry.path!r} as {entry.label!r}, "
+                f"but line {table.lines[other]} labels it as {rows[other].label!r}."
+            )
+        else:
+            found.entries.append(entry._replace(path=file))
+    return found, named.group is not None and _position(table, named.group) is not None
 
 
-def _find_header(lines: list[str], path: str, needs_labels: bool) -> _Header:
-    """The last line before the images that names the columns: a title such as "Photos" may too."""
-    needed = {"path", "label"} if needs_labels else {"path"}
-    header, above = None, ""
-    for number, line in enumerate(lines[:_TITLE_LINES]):
-        readings = dict(_readings(line))
-        if any(has_image_suffix(cell) for cells in readings.values() for cell in cells):
-            header = header if above else _implied_header(number, readings, needs_labels)
-            break
-        for delimiter, cells in readings.items():  # which one gives the names settles that too
-            if needed <= (columns := _name_columns(cells, path)).keys():
-                if header is None or cells != header.cells:  # not merely repeated among the rows
-                    header = _Header(number + 1, delimiter, cells, columns)
-                break
-        above = line.strip() if line.strip(_DELIMITERS + " \r\n") else above
-    if header is not None:
-        return header
-    wanted = "columns named path and label" if needs_labels else "a column named path"
-    found = f"the line before its images is {above[:80]!r}" if above else "has no header"
-    raise InputError(f"{path} needs {wanted}, but {found}.")
+def _key(heading: str) -> str:
+    return plain_name(same_text(heading)).rstrip("s")
 
 
-def _implied_header(
-    number: int, readings: dict[str, list[str]], needs_labels: bool
-) -> _Header | None:
-    """For a list of just paths and labels, or of paths alone."""
-    for names in (["path", "label"], ["path"])[: 1 if needs_labels else 2]:
-        for delimiter, cells in readings.items():
-            if len(cells) == len(names) and has_image_suffix(cells[0]):
-                return _Header(number, delimiter, cells, {name: i for i, name in enumerate(names)})
-    return None
+def _position(table: Table, heading: str) -> int | None:
+    """The column with this heading; failing that, one that is spelt alike."""
+    fitting = [i for i, cell in enumerate(table.headings) if cell == heading]
+    if not fitting and re.fullmatch(r"[\w\s-]+", heading):  # and so is no pattern
+        fitting = [i for i, cell in enumerate(table.headings) if _key(cell) == _key(heading)]
+    if len(fitting) > 1:
+        raise InputError(f"{table.path} has two columns named {table.headings[fitting[0]]!r}.")
+    return fitting[0] if fitting else None
 
 
-def _readings(line: str) -> Iterator[tuple[str, list[str]]]:
-    """The line's cells under each delimiter."""
-    for delimiter in _DELIMITERS:
-        try:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        except csv.Error:
-            continue
-        cells = [cell.strip() for cell in cells]
-        while cells and not cells[-1]:
-            cells.pop()
-        yield delimiter, cells
+def _listing(table: Table, columns: Iterable[int] | None = None) -> str:
+    columns = range(len(table.headings)) if columns is None else columns
+    return some([repr(table.headings[i]) for i in columns], 12)
 
 
-def _name_columns(cells: list[str], path: str) -> dict[str, int]:
-    names = [re.sub(r"[\s_-]", "", cell).lower().removesuffix("s") for cell in cells]
-    columns = {}
-    for column, headings in _HEADINGS.items():
-        for heading in (heading.removesuffix("s") for heading in headings.split()):
-            if names.count(heading) > 1:
-                raise InputError(f"{path} has two columns named {cells[names.index(heading)]!r}.")
-            if heading in names:
-                columns[column] = names.index(heading)
-                break
-    return columns
-
-
-def _rows(lines: list[str], header: _Header, path: str) -> Iterator[tuple[int, dict[str, str]]]:
-    reader = csv.reader(lines[header.n_lines :], delimiter=header.delimiter, skipinitialspace=True)
-    width, line = len(header.cells), header.n_lines
-    has_heading = not has_image_suffix(header.cells[0])
-    try:
-        for raw in reader:
-            start, line = line + 1, header.n_lines + reader.line_num
-            row = [cell.strip() for cell in raw] + [""] * (width - len(raw))
-            if not any(row) or (has_heading and row[:width] == header.cells):
-                continue
-            if any(row[width:]):
+def _roles(table: Table, named: Columns) -> dict[str, int]:
+    """The columns that are named, that hold file names, or that have a usual heading."""
+    roles = {}
+    for role, heading in named._asdict().items():
+        if heading is not None and (index := _position(table, heading)) is not None:
+            roles[role] = index
+        elif heading is not None and role != "group":
+            has = f"only {_listing(table)}" if any(table.headings) else "and no header"
+            raise InputError(f"{table.path} has no column {heading!r}, {has}.")
+    files = [
+        i for i in range(len(table.headings)) if any(names_image(r[i]) for r in table.rows[:20])
+    ]
+    for role, headings in _HEADINGS.items():
+        for key in map(_key, headings.split()):
+            fitting = [i for i, cell in enumerate(table.headings) if _key(cell) == key]
+            fitting = [
+                i
+                for i in fitting
+                if i not in roles.values() and (role != "path" or i in files or not files)
+            ]
+            if role not in roles and len(fitting) > 1:
                 raise InputError(
-                    f"Line {start} of {path} has more than its {width} columns: "
-                    f"put quotes around text that holds {header.delimiter!r}."
+                    f"{table.path} has two columns named {table.headings[fitting[0]]!r}."
                 )
-            cells = {name: unescape_cell(row[index]) for name, index in header.columns.items()}
-            if line > start and _swallows_rows(row, cells, header.delimiter):
-                raise InputError(
-                    f"Line {start} of {path} has an unclosed quote, or a line break in a name."
-                )
-            if "\0" in cells["path"]:
-                raise InputError(f"Line {start} of {path} has a null character in its path.")
-            yield start, cells
-    except csv.Error as error:
-        raise InputError(f"Line {line + 1} of {path} is not valid CSV: {error}.") from None
-
-
-def _swallows_rows(row: list[str], cells: dict[str, str], delimiter: str) -> bool:
-    """Whether a row of several lines has run over others. A note may well hold line breaks."""
-    later = [line for cell in row for line in cell.splitlines()[1:]]
-    return any(len(cell.splitlines()) > 1 for cell in cells.values()) or any(
-        has_image_suffix(part) for line in later for part in line.split(delimiter)
-    )
-
-
-def _locate(listed: list[str], folder: str, path: str) -> list[str]:
-    """Paths from the list's folder or, if only that finds files, from the working folder."""
-    found = [_existing(folder, cell) for cell in listed]
-    relative = [row for row, cell in enumerate(listed) if not os.path.isabs(cell)]  # noqa: PTH117
-    if not any(found[row] for row in relative) and any(_existing("", listed[r]) for r in relative):
-        folder, found = "", [_existing("", cell) for cell in listed]
-    if listed and not any(found):
+            if fitting:
+                roles.setdefault(role, fitting[0])
+        if role == "path" and len(files) == 1:
+            roles.setdefault("path", files[0])
+    if "path" not in roles:
+        has = f"its columns are {_listing(table)}" if any(table.headings) else "has no header"
         raise InputError(
-            f"None of the files in {path} exists: paths start from its folder, "
-            f"so {listed[0]!r} should be {_joined(folder, _slashed(listed[0]))}."
+            f"{table.path} needs columns named path and label, but {has}: "
+            "add those headings, or name the path column."
         )
-    return [f or _joined(folder, _slashed(cell)) for f, cell in zip(found, listed, strict=True)]
+    return roles
 
 
-def _existing(base: str, cell: str) -> str | None:
-    slashed = _slashed(cell)
-    spellings = (cell, slashed, same_text(slashed), unicodedata.normalize("NFD", slashed))
-    return next(filter(os.path.isfile, (_joined(base, spelling) for spelling in spellings)), None)
+def _cells(table: Table, column: int) -> list[str]:
+    cells = table.column(column)
+    for row, cell in enumerate(cells):
+        if "\n" in cell or "\r" in cell or "\0" in cell:
+            raise InputError(
+                f"{table.place(row)} has an unclosed quote, or a line break or null in a name."
+            )
+    return cells
 
 
-def _joined(base: str, cell: str) -> str:
-    return os.path.join(base, cell.removeprefix("./"))  # noqa: PTH118
+def _spare(table: Table, roles: dict[str, int]) -> list[int]:
+    return [i for i in range(len(table.headings)) if i not in roles.values()]
 
 
-def _typed(cell: str) -> str:
-    """Pasted text brings no-break spaces, which would make a second class that looks the same."""
-    return same_text(cell).replace("\N{NO-BREAK SPACE}", " ")
+def _flags(table: Table, column: int) -> list[bool] | None:
+    """The column as yes and no, if that is all that it holds."""
+    cells = [cell.lower() for cell in table.column(column)]
+    return [_FLAGS[cell] for cell in cells] if any(cells) and _FLAGS.keys() >= set(cells) else None
 
 
-def _slashed(cell: str) -> str:
-    return cell.replace("\\", "/")
+def _split_in(cell: str) -> str | None:
+    return "test" if plain_name(cell) in ("holdout", "heldout") else split_within(cell)
+
+
+def _splits(table: Table, roles: dict[str, int], notes: list[str]) -> list[str]:
+    """Each row's split, from whichever column holds splits. That column joins ``roles``."""
+    if "split" not in roles:
+        fitting = [i for i in _spare(table, roles) if _holds_splits(table, i)]
+        if len(fitting) > 1:
+            raise InputError(
+                f"{table.path} has several columns of splits ({_listing(table, fitting)}): "
+                "name the split column."
+            )
+        if not fitting:
+            return [""] * len(table.rows)
+        roles["split"] = fitting[0]
+        notes.append(f"The splits in {table.path} are from {_column_name(table, fitting[0])}.")
+    column = roles["split"]
+    flagged = _SPLIT_FLAG.fullmatch(plain_name(table.headings[column]))
+    if flagged and (flags := _flags(table, column)):
+        otherwise = "test" if flagged[1] == "train" else "train"
+        return [flagged[1] if flag else otherwise for flag in flags]
+    cells = _cells(table, column)
+    meanings = {cell: _split_in(cell) or "" for cell in set(cells)}
+    for row, cell in enumerate(cells):
+        if not meanings[cell]:
+            raise InputError(
+                f"{table.place(row)} has the split {cell!r}, not train, val or test: change it, "
+                f"or rename {_column_name(table, column)} if it holds no splits."
+            )
+    return [meanings[cell] for cell in cells]
+
+
+def _holds_splits(table: Table, column: int) -> bool:
+    heading, values = plain_name(table.headings[column]), set(table.column(column))
+    if _SPLIT_FLAG.fullmatch(heading) and heading.startswith(("is", "in")):
+        return _flags(table, column) is not None
+    if heading == "partition" and {"0", "1"} <= values <= {"0", "1", "2"}:
+        return True  # and will be refused, since sets number theirs differently
+    if len(values) > 20:
+        return False
+    if heading in _LIKELY_SPLITS or "split" in heading:
+        return any(map(_split_in, values))
+    splits = {split_named(value) for value in values if value}
+    return "train" in splits and None not in splits
+
+
+def _column_name(table: Table, column: int) -> str:
+    heading = table.headings[column]
+    return f"the column {heading!r}" if heading else f"column {column + 1}"
+
+
+def _labels(table: Table, roles: dict[str, int], notes: list[str]) -> list[str | None]:
+    """Each row's label: empty where one is lacking, and None where the list says there is none."""
+    if "label" not in roles:
+        spare = _spare(table, roles)
+        if any(table.headings):
+            spare = [i for i in spare if not _NO_LABELS.fullmatch(plain_name(table.headings[i]))]
+        flags = {i: values for i in spare if (values := _flags(table, i)) is not None}
+        if len(flags) > 1 and any(table.headings):
+            return _from_flags(table, flags)
+        if len(spare) != 1:
+            has = f"its columns are {_listing(table)}" if any(table.headings) else "has no header"
+            raise InputError(
+                f"{table.path} needs a column named label, but {has}: "
+                "add that heading, or name the label column."
+            )
+        roles["label"] = spare[0]
+    heading = table.headings[roles["label"]]
+    if heading and _key(heading) not in ("label", "cla"):
+        notes.append(f"The labels in {table.path} are from the column {heading!r}.")
+    cells = _one_spelling(_cells(table, roles["label"]))
+    first_rows: dict[str, int] = {}
+    for row, label in enumerate(cells):
+        other = first_rows.setdefault(" ".join(label.casefold().split()), row)
+        if cells[other] != label and len(label) > 1:  # "a" and "A" are two letters
+            raise InputError(
+                f"{table.place(row)} has the label {label!r}, but line {table.lines[other]} has "
+                f"{cells[other]!r}: spell them alike, or tell them apart by more than case."
+            )
+    return ["" if cell in _NOT_A_VALUE else cell for cell in cells]
+
+
+def _from_flags(table: Table, flags: dict[int, list[bool]]) -> list[str | None]:
+    """Labels from one-hot columns."""
+    labels: list[str | None] = []
+    for row in range(len(table.rows)):
+        marked = [column for column, values in flags.items() if values[row]]
+        if len(marked) > 1:
+            raise InputError(
+                f"{table.place(row)} marks several classes ({_listing(table, marked)}), "
+                "but an image has one: name one of them as the label column."
+            )
+        label = same_text(table.headings[marked[0]]) if marked else ""
+        labels.append(None if plain_name(label) == _NO_CLASS else label)
+    return labels
+
+
+def _groups(cells: list[str]) -> list[str]:
+    return ["" if cell.lower() in _NO_GROUP else cell for cell in _one_spelling(cells)]
+
+
+def _one_spelling(cells: list[str]) -> list[str]:
+    """Pasted text brings no-break spaces, and a column that had a gap turns 1 into 1.0."""
+    typed = {cell: same_text(cell).replace("\N{NO-BREAK SPACE}", " ") for cell in set(cells)}
+    wholes = {cell: match[1] for cell in typed if (match := _WHOLE_FLOAT.fullmatch(cell))}
+    if len({*wholes.values()}) < len(wholes) or any(whole in typed for whole in wholes.values()):
+        typed |= wholes
+    return [typed[cell] for cell in cells]

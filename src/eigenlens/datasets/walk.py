@@ -1,18 +1,62 @@
 """List the image files under a folder, in a fixed order, past the litter that folders collect."""
 
+import fnmatch
+import glob
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from eigenlens._core.errors import InputError
 from eigenlens._core.formats import HEAD_BYTES, READ_FORMATS, has_image_suffix, image_format
-from eigenlens.datasets.exclusion import Exclusion, Patterns
+from eigenlens.datasets.dataset import same_text
 
 StrPath = str | os.PathLike[str]
+Patterns = StrPath | Iterable[StrPath] | None
 
 _SIDECARS = {".txt", ".xml", ".json", ".csv", ".thm", ".bak"}  # may be as many as the images
-_LITTER = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
+# What systems, storage boxes and archivers add. "trash" and "recycled" are classes of waste.
+_LITTER = re.compile(
+    r"\.|(?:__macosx|__pycache__|_vti_cnf|lost\+found|found\.\d{3}|(?-i:RECYCLER)"
+    r"|[#@$~_]recycle(?:[. _]?bin|r|d)?|recycle[. _]bin|[#@~]snapshots?|@recently-snapshot"
+    r"|@(?:eadir|tmp|sharebin|sharesnap|transcode|__\w+|syno\w+)|#synology\w*"
+    r"|system volume information|network trash folder|temporary items|thevolumesettingsfolder)$",
+    re.IGNORECASE,
+)
+
+
+def is_litter(name: str) -> bool:
+    """Whether a file or a folder is hidden, or was put there by a system."""
+    return bool(_LITTER.match(name))
+
+
+class Exclusion:
+    """Glob patterns for any run of whole names below the folder that is searched.
+
+    A pattern with a slash may also be a path from the working folder, as a shell completes it.
+    """
+
+    def __init__(self, patterns: Patterns = None) -> None:
+        given = [patterns] if isinstance(patterns, str | os.PathLike) else list(patterns or ())
+        if not all(isinstance(pattern, str | os.PathLike) for pattern in given):
+            raise InputError(f"exclude must be patterns such as '*_mask.png', not {patterns!r}.")
+        texts = [_comparable(os.fspath(pattern)) for pattern in given]
+        texts += [text.replace("[", "[[]") for text in texts if "[" in text]  # as in "[old]"
+        self._names = _either(f"*/{text.removeprefix('./').strip('/')}/*" for text in texts)
+        here = glob.escape(_absolute("."))
+        self._paths = _either(
+            _comparable(os.path.normpath(os.path.join(here, text))) + "/*"  # noqa: PTH118
+            for text in texts
+            if "/" in text.rstrip("/")
+        )
+
+    def matches(self, relative: str, path: str) -> bool:
+        """Whether to leave out ``path``, which is ``relative`` from the folder that is searched."""
+        return bool(
+            (self._names and self._names.match(f"/{_comparable(relative)}/"))
+            or (self._paths and self._paths.match(f"{_absolute(path)}/"))
+        )
 
 
 @dataclass(frozen=True)
@@ -43,8 +87,7 @@ class Folder:
         images, folders = [], []
         for entry in entries:
             name, relative = entry.name, self.relative + entry.name
-            is_litter = name[0] == "." or name.lower() in _LITTER
-            if is_litter or self.exclusion.matches(relative, entry.path):
+            if is_litter(name) or self.exclusion.matches(relative, entry.path):
                 continue
             if entry.is_symlink() and not os.path.exists(entry.path):  # noqa: PTH110
                 if has_image_suffix(name) or _is_lost_folder(entry):  # so that it is reported
@@ -74,28 +117,6 @@ class Folder:
             waiting.extend(reversed(fresh))
 
 
-def iter_image_paths(
-    paths: StrPath | Iterable[StrPath], *, exclude: Patterns = None
-) -> Iterator[str]:
-    """The named files and the images under the named folders, holding one listing at a time.
-
-    A misspelt folder is refused at once. A missing image is yielded, to be reported when read.
-    """
-    named = [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    for path in named:
-        if not has_image_suffix(path) and not Path(path).exists():
-            raise InputError(f"There is no file or folder {path}.")
-    return _iter_paths(named, Exclusion(exclude))
-
-
-def _iter_paths(named: list[str], exclusion: Exclusion) -> Iterator[str]:
-    for path in named:
-        if Path(path).is_dir():
-            yield from Folder(path, exclusion).walk()
-        elif not exclusion.matches(Path(path).name if Path(path).is_absolute() else path, path):
-            yield path
-
-
 def _is_lost_folder(link: os.DirEntry[str]) -> bool:
     """Whether a broken link may have led to a folder, say on a drive that is not mounted."""
     return "." not in link.name and not os.path.lexists(os.path.realpath(link.path))
@@ -113,3 +134,16 @@ def _is_unmarked_image(entry: os.DirEntry[str]) -> bool:
     except OSError:
         return False
     return kind in READ_FORMATS and not (kind == "TIFF" and suffix)  # raw files are TIFF inside
+
+
+def _either(patterns: Iterable[str]) -> re.Pattern[str] | None:
+    expression = "|".join(map(fnmatch.translate, patterns))
+    return re.compile(expression, re.IGNORECASE) if expression else None
+
+
+def _absolute(path: str) -> str:
+    return _comparable(os.path.abspath(path))  # noqa: PTH100
+
+
+def _comparable(text: str) -> str:
+    return same_text(text).replace("\\", "/")

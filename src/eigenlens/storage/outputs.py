@@ -13,7 +13,7 @@ from typing import IO, Any
 from eigenlens._core.errors import InputError
 from eigenlens._core.formats import has_image_suffix
 from eigenlens._core.text import printable
-from eigenlens.datasets.cells import escape_cell
+from eigenlens.datasets.table import escape_cell
 from eigenlens.storage.atomic import StrPath, atomic_path, atomic_write, check_writable, is_stream
 from eigenlens.storage.file_kinds import Kind
 
