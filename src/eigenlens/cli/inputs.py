@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from eigenlens._core.results import some
+from eigenlens._core.text import some
 from eigenlens.cli.terminal import note, warn
 from eigenlens.datasets.dataset import Dataset, joined
 from eigenlens.datasets.find import find_sets, iter_images

@@ -14,7 +14,7 @@ import numpy as np
 
 from eigenlens._core.errors import InputError
 from eigenlens._core.formats import has_image_suffix
-from eigenlens._core.results import some
+from eigenlens._core.text import some
 from eigenlens.datasets.dataset import Dataset, Entry, joined, same_text, split_named
 from eigenlens.datasets.extras import is_mask_folder
 from eigenlens.datasets.folders import class_name, inner_names, read_class, read_folders

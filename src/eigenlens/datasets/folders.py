@@ -8,8 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from eigenlens._core.errors import InputError
-from eigenlens._core.results import some
-from eigenlens._core.text import count
+from eigenlens._core.text import count, some
 from eigenlens.datasets.dataset import (
     SPLIT_WORD,
     SPLITS,

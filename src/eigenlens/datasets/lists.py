@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from eigenlens._core.errors import InputError
-from eigenlens._core.results import some
+from eigenlens._core.text import some
 from eigenlens.datasets.dataset import (
     Entry,
     Findings,
