@@ -1,5 +1,6 @@
 """The same picture gives the same pixels, however it was saved."""
 
+import io
 import struct
 import zlib
 
@@ -9,7 +10,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from eigenlens import UnreadableImageError, load_images
+from eigenlens import InputError, UnreadableImageError, load_images
 from eigenlens.images.source import ImageSource
 
 RNG = np.random.default_rng(0)
@@ -261,3 +262,121 @@ def test_awkward_public_files(data_dir):
     assert np.abs(turned.astype(int) - turned[1]).mean(axis=(1, 2, 3)).max() < 2
     deep = read(folder / "pillow/tiff_16bit_RGB.tiff")
     assert np.abs(deep / 257 - read(folder / "pillow/tiff_16bit_RGB_target.png")).max() <= 1
+
+
+def photograph(side=96, **options):
+    noisy = np.asarray(Image.fromarray(COLOUR).resize((side, side))) // 2
+    noisy = noisy + np.random.default_rng(0).integers(0, 40, noisy.shape, np.uint8)
+    Image.fromarray(noisy).save(file := io.BytesIO(), "JPEG", quality=90, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("min_side", [None, 48, 12])
+@pytest.mark.parametrize("options", [{}, {"optimize": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_with_a_hole_or_a_false_end_is_refused(min_side, options):
+    data = photograph(**options)
+    for at in range(700, len(data) - 300, 41):
+        for damaged in (data[:at] + bytes(100) + data[at + 100 :], data[:at] + b"\xff\xd9"):
+            with pytest.raises(UnreadableImageError, match="truncated or damaged"):
+                read(damaged, min_side=min_side)
+
+
+def test_a_sound_jpeg_may_hold_padding_and_zeros():
+    data = photograph()
+    for padded in (
+        data[:-2] + b"spare bytes" + data[-2:],
+        data[:-2] + bytes(999) + data[-2:],
+        data + bytes(999),
+        photograph(comment=bytes(999)),
+    ):
+        assert_same(read(padded), read(data))
+    for options in ({"optimize": True}, {"progressive": True}):
+        Image.new("RGB", (400, 400), "white").save(flat := io.BytesIO(), "JPEG", **options)
+        assert bytes(100) in flat.getvalue()
+        assert (read(flat) == 255).all()
+
+
+@pytest.mark.parametrize("photometric", ["palette", "miniswhite", "minisblack"])
+@pytest.mark.parametrize("n_channels", [1, 5])
+@pytest.mark.parametrize("dtype", ["?", "u1", "u2"])
+def test_display_settings_leave_measurements_alone(tmp_path, photometric, n_channels, dtype):
+    values = (DEEP[..., :n_channels] % 7).astype(dtype)
+    if photometric == "palette" and dtype == "?":
+        values = values.astype("u1")
+    colours = RNG.integers(0, 65536, (3, 256**values.itemsize), np.uint16)
+    tifffile.imwrite(
+        tmp_path / "a.ome.tif",
+        np.moveaxis(values, 2, 0),
+        photometric=photometric,
+        colormap=colours if photometric == "palette" else None,
+        metadata={"axes": "CYX"},
+    )
+    assert_same(read(tmp_path / "a.ome.tif"), values * np.uint8(255 if values.dtype == "?" else 1))
+
+
+@pytest.mark.parametrize("n_bands", [2, 5, 13])
+def test_bands_written_with_tifffiles_defaults(tmp_path, n_bands):
+    tifffile.imwrite(tmp_path / "a.tif", DEEP[..., :n_bands])
+    assert_same(read(tmp_path / "a.tif"), DEEP[..., :n_bands])
+    tifffile.imwrite(tmp_path / "a.tif", np.moveaxis(DEEP[..., :n_bands], 2, 0))
+    with pytest.raises(UnreadableImageError, match=f"stack of {n_bands} pages"):
+        read(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_unmarked_thumbnail_is_no_second_page(tmp_path, order):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
+        for page in (COLOUR, COLOUR[::2, ::2])[::order]:
+            writer.write(page)
+    assert_same(read(tmp_path / "a.tif"), COLOUR)
+
+
+def test_a_fax_past_pillows_own_limit_is_read(tmp_path, monkeypatch):
+    Image.fromarray(GREY[..., 0] > 99).save(tmp_path / "a.tif", compression="group4")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert_same(read(tmp_path / "a.tif"), (GREY > 99) * np.uint8(255))
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "webp"])
+def test_alpha_that_is_zero_throughout_is_unused(tmp_path, suffix):
+    clear = Image.fromarray(np.dstack([COLOUR, 0 * ALPHA]))
+    clear.save(tmp_path / f"a.{suffix}", lossless=True, exact=True)
+    assert_same(read(tmp_path / f"a.{suffix}"), COLOUR)
+
+
+@pytest.mark.parametrize("suffix", ["avif", "jp2", "j2k", "dib", "heic"])
+def test_newer_and_rarer_formats(tmp_path, suffix):
+    smooth = Image.fromarray(COLOUR[:2, :3]).resize((96, 64))
+    if suffix == "heic":
+        pytest.importorskip("pillow_heif").from_pillow(smooth).save(tmp_path / "a.heic", quality=95)
+    else:
+        smooth.save(tmp_path / f"a.{suffix}", quality=95)
+    assert np.abs(read(tmp_path / f"a.{suffix}") - np.asarray(smooth, int)).mean() < 3
+
+
+def test_deep_jpeg_2000_keeps_its_bands():
+    for n_bands in (1, 3, 4, 6):
+        picture = np.ascontiguousarray(DEEP[..., :n_bands])
+        assert_same(read(imagecodecs.jpeg2k_encode(picture, level=0)), picture)
+
+
+@pytest.mark.parametrize("kind", ["TGA", "PDF", "QOI", "PCX"])
+def test_a_format_that_is_not_read_is_named(kind):
+    Image.fromarray(COLOUR).save(file := io.BytesIO(), kind)
+    with pytest.raises(UnreadableImageError, match=f"image 0: it is in {kind} format"):
+        read(file)
+
+
+def test_encoded_bytes_and_open_files(tmp_path):
+    Image.fromarray(COLOUR).save(path := tmp_path / "a.png")
+    data = path.read_bytes()
+    with path.open("rb") as file:
+        forms = [data, bytearray(data), memoryview(data), io.BytesIO(data), file, file, bytes(path)]
+        assert_same(load_images(forms), np.stack([COLOUR] * len(forms)))
+        for alone in (data, file):
+            with pytest.raises(InputError, match=r"^.{0,99}put it in a list\.$"):
+                load_images(alone)
+    with pytest.raises(InputError, match="cannot be read"):
+        load_images([file])
+    with path.open() as text, pytest.raises(InputError, match="open it with 'rb'"):
+        load_images([text])

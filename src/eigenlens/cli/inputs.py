@@ -6,8 +6,8 @@ from typing import Any
 from eigenlens._core.text import some
 from eigenlens.cli.terminal import note, warn
 from eigenlens.datasets.dataset import Dataset, joined
+from eigenlens.datasets.exclusion import Patterns
 from eigenlens.datasets.find import find_sets, iter_images
-from eigenlens.datasets.walk import Patterns
 
 __all__ = ["image_paths", "joined", "labelled_sets", "scoring_part"]
 

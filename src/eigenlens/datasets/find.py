@@ -16,10 +16,11 @@ from eigenlens._core.errors import InputError
 from eigenlens._core.formats import has_image_suffix
 from eigenlens._core.text import some
 from eigenlens.datasets.dataset import Dataset, Entry, joined, same_text, split_named
+from eigenlens.datasets.exclusion import Exclusion, Patterns
 from eigenlens.datasets.extras import is_mask_folder
 from eigenlens.datasets.folders import class_name, inner_names, read_class, read_folders
 from eigenlens.datasets.lists import Columns, read_list
-from eigenlens.datasets.walk import Exclusion, Folder, Patterns, StrPath, is_litter
+from eigenlens.datasets.walk import Folder, StrPath, is_litter
 
 Sources = StrPath | Iterable[StrPath]
 

@@ -15,9 +15,9 @@ from eigenlens.datasets.dataset import (
     split_named,
     split_within,
 )
+from eigenlens.datasets.exclusion import Exclusion
 from eigenlens.datasets.locate import as_written, locate
 from eigenlens.datasets.table import Table, names_image, read_table
-from eigenlens.datasets.walk import Exclusion
 
 # Where several headings fit a column, the first named here wins.
 _HEADINGS = {

@@ -15,7 +15,8 @@ from urllib.parse import unquote
 from eigenlens._core.errors import InputError
 from eigenlens._core.formats import has_image_suffix
 from eigenlens.datasets.dataset import Entry, plain_name, same_text, split_within
-from eigenlens.datasets.walk import Exclusion, Folder
+from eigenlens.datasets.exclusion import Exclusion
+from eigenlens.datasets.walk import Folder
 
 _LIST_FOLDERS = re.compile("annotations?|labels?|lists?|splits?|meta(data)?|csvs?|imagesets")
 _UPLOAD_PREFIX = re.compile(r"(/upload/\d+/)[0-9a-f]{8}-")  # Label Studio's

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from eigenlens._core.errors import InputError
 from eigenlens._core.formats import has_image_suffix
-from eigenlens._core.text import count, some
+from eigenlens._core.text import count
 
 _DELIMITERS = ",;\t| "
 _TITLE_LINES = 50

@@ -1,19 +1,16 @@
 """List the image files under a folder, in a fixed order, past the litter that folders collect."""
 
-import fnmatch
-import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from eigenlens._core.errors import InputError
 from eigenlens._core.formats import HEAD_BYTES, READ_FORMATS, has_image_suffix, image_format
-from eigenlens.datasets.dataset import same_text
+from eigenlens.datasets.exclusion import Exclusion
 
 StrPath = str | os.PathLike[str]
-Patterns = StrPath | Iterable[StrPath] | None
 
 _SIDECARS = {".txt", ".xml", ".json", ".csv", ".thm", ".bak"}  # may be as many as the images
 # What systems, storage boxes and archivers add. "trash" and "recycled" are classes of waste.
@@ -29,34 +26,6 @@ _LITTER = re.compile(
 def is_litter(name: str) -> bool:
     """Whether a file or a folder is hidden, or was put there by a system."""
     return bool(_LITTER.match(name))
-
-
-class Exclusion:
-    """Glob patterns for any run of whole names below the folder that is searched.
-
-    A pattern with a slash may also be a path from the working folder, as a shell completes it.
-    """
-
-    def __init__(self, patterns: Patterns = None) -> None:
-        given = [patterns] if isinstance(patterns, str | os.PathLike) else list(patterns or ())
-        if not all(isinstance(pattern, str | os.PathLike) for pattern in given):
-            raise InputError(f"exclude must be patterns such as '*_mask.png', not {patterns!r}.")
-        texts = [_comparable(os.fspath(pattern)) for pattern in given]
-        texts += [text.replace("[", "[[]") for text in texts if "[" in text]  # as in "[old]"
-        self._names = _either(f"*/{text.removeprefix('./').strip('/')}/*" for text in texts)
-        here = glob.escape(_absolute("."))
-        self._paths = _either(
-            _comparable(os.path.normpath(os.path.join(here, text))) + "/*"  # noqa: PTH118
-            for text in texts
-            if "/" in text.rstrip("/")
-        )
-
-    def matches(self, relative: str, path: str) -> bool:
-        """Whether to leave out ``path``, which is ``relative`` from the folder that is searched."""
-        return bool(
-            (self._names and self._names.match(f"/{_comparable(relative)}/"))
-            or (self._paths and self._paths.match(f"{_absolute(path)}/"))
-        )
 
 
 @dataclass(frozen=True)
@@ -134,16 +103,3 @@ def _is_unmarked_image(entry: os.DirEntry[str]) -> bool:
     except OSError:
         return False
     return kind in READ_FORMATS and not (kind == "TIFF" and suffix)  # raw files are TIFF inside
-
-
-def _either(patterns: Iterable[str]) -> re.Pattern[str] | None:
-    expression = "|".join(map(fnmatch.translate, patterns))
-    return re.compile(expression, re.IGNORECASE) if expression else None
-
-
-def _absolute(path: str) -> str:
-    return _comparable(os.path.abspath(path))  # noqa: PTH100
-
-
-def _comparable(text: str) -> str:
-    return same_text(text).replace("\\", "/")

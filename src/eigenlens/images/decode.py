@@ -1,6 +1,7 @@
 """Turn an image file or a PIL image into an upright (H, W, C) array of its own depth."""
 
 import io
+import struct
 import threading
 from contextlib import ExitStack
 from functools import cache
@@ -16,7 +17,7 @@ from eigenlens.images.limits import admit
 from eigenlens.images.reading import Raw, Reading, shrink_factor
 
 # Naming them keeps out the formats that Pillow reads by running other programs.
-_PILLOW_NAMES = {"PNM": "PPM", "WebP": "WEBP", "JPEG 2000": "JPEG2000", "HEIC": "HEIF"}
+_PILLOW_NAMES = {"PNM": "PPM", "WebP": "WEBP", "HEIC": "HEIF"}
 _DEEP_MODES = ("I", "F", "I;16", "I;16B", "I;16L", "I;16N")
 _FIRST_READ = 2**17  # most files need no second
 _PNG_BIT_DEPTH = 24  # the byte that holds it
@@ -36,6 +37,8 @@ def decode_file(file: BinaryIO, reading: Reading, turn: ExitStack) -> Raw:
     kind = image_format(head)
     if kind not in READ_FORMATS:
         raise ValueError(_why_unread(kind, head))
+    if kind == "JPEG 2000":
+        return _decode_jpeg_2000(head + file.read(), reading, turn)
     file.seek(0)
     buffered: Any = io.BufferedReader(file) if isinstance(file, io.RawIOBase) else file
     turn.callback(buffered.close)
@@ -84,7 +87,7 @@ def _decode_with_pillow(
     image = open_with_pillow(file, kind)
     width, height = image.size
     may_be_deep = image.mode not in _DEEP_MODES and (
-        head[_PNG_BIT_DEPTH] == 16 if kind == "PNG" else kind in ("PNM", "JPEG 2000")
+        head[_PNG_BIT_DEPTH] == 16 if kind == "PNG" else kind == "PNM"
     )
     admit(height, width, len(image.getbands()), 2 if may_be_deep else 1, turn)
     # A camera's file may carry previews or depth maps, which Pillow counts as frames.
@@ -146,9 +149,8 @@ def _deep_colour(file: BinaryIO, kind: str, image: Any, reading: Reading) -> np.
         return _deep_ppm(file) if image.mode == "RGB" else None
     import imagecodecs
 
-    decode = imagecodecs.png_decode if kind == "PNG" else imagecodecs.jpeg2k_decode
-    pixels = np.atleast_3d(decode(file.read()))
-    if pixels.shape[2] in (2, 4) and (kind == "PNG" or looks_transparent(pixels[..., -1])):
+    pixels = np.atleast_3d(imagecodecs.png_decode(file.read()))
+    if pixels.shape[2] in (2, 4):
         pixels = without_transparency(pixels, as_displayed=reading.as_displayed)
     return upright(pixels, _orientation(image))
 
@@ -163,3 +165,17 @@ def _deep_ppm(file: BinaryIO) -> np.ndarray | None:
     if white != 65535:  # as Pillow does for grey
         values = np.rint(np.minimum(values, white) * np.float32(65535 / white))
     return values.astype(np.uint16)
+
+
+def _decode_jpeg_2000(data: bytes, reading: Reading, turn: ExitStack) -> Raw:
+    """Pillow would cut its depth, and refuse more than four bands."""
+    import imagecodecs
+
+    sizes = struct.unpack_from(">8x4I16xHB", data, data.find(b"\xff\x4f\xff\x51"))
+    right, bottom, left, top, n_bands, depth = sizes
+    admit(bottom - top, right - left, n_bands, depth % 128 // 8 + 1, turn)
+    pixels, seen = np.atleast_3d(imagecodecs.jpeg2k_decode(data, planar=False)), None
+    if pixels.shape[2] in (2, 4) and pixels.shape[2] not in (reading.bands or ()):
+        is_alpha, seen = reading.judge_alpha(pixels[..., -1], looks_transparent(pixels[..., -1]))
+        pixels = without_transparency(pixels) if is_alpha else pixels
+    return Raw(pixels, pixels.shape[:2], alpha=seen)

@@ -4,6 +4,8 @@ import numpy as np
 
 from eigenlens._core.jit import kernel
 
+EMPTY = "it is empty: every pixel is NaN, masked or marked as no data"
+
 _LARGEST_VALUE = 1e30  # beyond it lie only markers, such as float32's lowest value
 _HIGHEST_MARKER = -999
 _USUAL_MARKERS = (-9999, -32767, -32768, -99999)
@@ -50,7 +52,7 @@ def fill_missing(pixels: np.ndarray, missing: np.ndarray) -> np.ndarray:
     the rows, then the columns, repeats the data's own texture and keeps its range.
     """
     if missing.all():
-        raise EmptyImageError("it is empty: every pixel is NaN, masked or marked as no data")
+        raise EmptyImageError(EMPTY)
     filled = np.array(pixels, order="C")
     as_bytes = filled.reshape(*missing.shape, -1).view(np.uint8)  # one kernel for every type
     # Rows with little data, as at a slanted edge, would be smeared: they copy other rows instead.

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from eigenlens._core.state import Saveable, expect
 from eigenlens.images.layout import luma
 from eigenlens.images.levels import as_levels
 from eigenlens.images.limits import MAX_BANDS
+from eigenlens.images.reading import Alpha
 from eigenlens.images.resize import resize
 from eigenlens.images.source import ImageSource, as_source, check_bands
 
@@ -43,6 +44,10 @@ class Preprocessor(Saveable):
         The channels to keep, counted from 1.
     min_side : int or None
         Far larger images are shrunk toward this as they are read.
+    alpha : {"auto", "transparency", "band"}
+        What a TIFF band that is marked as alpha holds; "auto" if training did not show.
+    as_displayed : bool
+        Whether files are read as a viewer shows them, as only format 1 models were trained.
     """
 
     n_channels: int
@@ -52,10 +57,15 @@ class Preprocessor(Saveable):
     has_faint: bool = False
     bands: tuple[int, ...] | None = None
     min_side: int | None = None
+    alpha: Alpha = "auto"
+    as_displayed: bool = True
 
     def source(self, X: Any) -> ImageSource:
         """The images ``X``, to be decoded as the training images were."""
-        return as_source(X, min_side=self.min_side, bands=self.bands)
+        source = as_source(X, min_side=self.min_side, bands=self.bands)
+        return source.with_reading(
+            source.reading._replace(alpha=self.alpha, as_displayed=self.as_displayed)
+        )
 
     def read_all(self, source: ImageSource) -> list[np.ndarray]:
         """`read` each image of ``source``."""
@@ -97,8 +107,9 @@ class Preprocessor(Saveable):
             are_numbers and -1e30 < self.low < self.high < 1e30 and self.high - self.low > 1e-30,
             f"the pixel range is {self.low!r} to {self.high!r}",
         )
-        are_flags = isinstance(self.mixes_grey, bool) and isinstance(self.has_faint, bool)
+        are_flags = {type(self.mixes_grey), type(self.has_faint), type(self.as_displayed)} == {bool}
         expect(are_flags, "the preprocessor's switches are not true or false")
+        expect(self.alpha in get_args(Alpha), f"the preprocessor's alpha is {self.alpha!r}")
         check_bands(self.bands)
         if self.min_side is not None:
             check_integer("min_side", self.min_side)

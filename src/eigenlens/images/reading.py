@@ -17,7 +17,7 @@ class Reading(NamedTuple):
     bands : tuple of int or None
         The channels to keep, counted from 1.
     alpha : {"auto", "transparency", "band"}
-        What a TIFF band that is marked as alpha holds. "auto" judges each image alone.
+        What a TIFF's or a JPEG 2000's alpha band holds. "auto" judges each image alone.
     as_displayed : bool
         Read as a viewer would, which is how format 1 models were trained: scientific files get
         their colour maps, a wholly clear picture is white, and declared no-data is a value.
@@ -27,6 +27,12 @@ class Reading(NamedTuple):
     bands: tuple[int, ...] | None = None
     alpha: Alpha = "auto"
     as_displayed: bool = False
+
+    def judge_alpha(self, band: np.ndarray, looks_transparent: bool) -> tuple[bool, Alpha]:
+        """Whether a band that may be alpha is read as that; and this image's `Raw.alpha`."""
+        looks: Alpha = "transparency" if looks_transparent else "band"
+        taken = looks if self.alpha == "auto" else self.alpha
+        return taken == "transparency", looks if band.any() else "auto"
 
 
 class Raw(NamedTuple):

@@ -14,7 +14,9 @@ from eigenlens._core.parallel import map_chunks
 from eigenlens.images.decode import Decoded
 from eigenlens.images.layout import is_grey
 from eigenlens.images.levels import as_levels, eight_bit_twin
+from eigenlens.images.missing import EMPTY
 from eigenlens.images.preprocess import BRIGHT, FULL_SIXTEEN_BITS, Preprocessor, count_channels
+from eigenlens.images.reading import Alpha
 from eigenlens.images.source import ImageSource
 
 
@@ -64,6 +66,7 @@ _FACTS = np.dtype(
         ("width", "i8"),
         ("n_channels", "i8"),
         ("is_array", "?"),
+        ("alpha", "U12"),  # what a band that is marked so looks like, if there is one
         ("is_grey", "?"),
         ("digest", "u8"),
         ("is_levels", "?"),
@@ -100,7 +103,10 @@ def scan(
     skip_unreadable: bool = False,
     cache_bytes: int = 400_000_000,
 ) -> Scan:
-    """Read every image once. Nothing that is found depends on their order."""
+    """Read every image once; twice if some, judged alone, would take another view of alpha.
+
+    Nothing that is found depends on their order.
+    """
     size = 512 if source.all_arrays else min(64, max(1, len(source) // 16))
     room = cache_bytes
 
@@ -120,11 +126,22 @@ def scan(
             if image.nbytes <= room:
                 decoded[number * size + i] = image, shape
                 room -= image.nbytes
+    table = np.concatenate(facts)
+    if source.reading.alpha == "auto" and (alpha := _learn_alpha(table)) != "auto":
+        source = source.with_reading(source.reading._replace(alpha=alpha))
+        if not np.isin(table["alpha"], ("", alpha)).all() or any(
+            map(_is_empty, unreadable.values())
+        ):
+            decoded.clear()
+            return scan(
+                source, n_jobs=n_jobs, skip_unreadable=skip_unreadable, cache_bytes=cache_bytes
+            )
+    if unreadable and not skip_unreadable:
+        raise next(iter(unreadable.values()))
     if len(unreadable) == len(source):
         first = unreadable[0]
         raise InputError(f"No image could be read; the first is {first.path}: {first.reason}")
     kept = np.delete(np.arange(len(source)), list(unreadable))
-    table = np.concatenate(facts)
     readable = (source.with_cache(decoded) if decoded else source).take(kept)
     return Scan(
         source=readable,
@@ -160,14 +177,14 @@ def _read_chunk(chunk: _Chunk, *, skip_unreadable: bool) -> _Findings:
     findings, rows = _Findings(), []
     for i in range(len(source)):
         try:
-            image, shape = source.read_with_shape(i)
+            image, shape, alpha = source.decode(i)
         except UnreadableImageError as error:
-            if not skip_unreadable:
+            if not (skip_unreadable or _is_empty(error)):  # its alpha may yet prove a band
                 raise
             # A new error, since the traceback would keep the decoder's buffers alive.
             findings.unreadable[i] = UnreadableImageError(error.path, error.reason)
             continue
-        rows.append((*shape, image.shape[2], source.is_array(i), *_describe(image)))
+        rows.append((*shape, image.shape[2], source.is_array(i), alpha or "", *_describe(image)))
         is_view = source.is_array(i) and image.shape[:2] == shape
         if not is_view and image.nbytes <= room:
             findings.decoded[i] = image, shape
@@ -188,6 +205,20 @@ def _describe(image: np.ndarray) -> tuple[bool, int, bool, int, float, float]:
     else:
         depth = {255: _Depth.SMALL_INTEGERS, 65535: _Depth.WIDENED, None: _Depth.INTEGERS}[white]
     return grey, _hash(pixels, grey), white is not None, depth, image.min(), image.max()
+
+
+def _is_empty(error: UnreadableImageError) -> bool:
+    return error.reason.startswith(EMPTY)
+
+
+def _learn_alpha(table: np.ndarray) -> Alpha:
+    """What most of the bands that are marked as alpha look like. Blank ones have no say."""
+    n_bands, n_clear = (
+        np.count_nonzero(table["alpha"] == kind) for kind in ("band", "transparency")
+    )
+    if n_bands or n_clear:
+        return "band" if n_bands > n_clear else "transparency"
+    return "band" if np.isin(table["n_channels"], (2, 4)).any() else "auto"
 
 
 def _learn_preprocessor(table: np.ndarray, source: ImageSource) -> Preprocessor:
@@ -213,6 +244,8 @@ def _learn_preprocessor(table: np.ndarray, source: ImageSource) -> Preprocessor:
         has_faint=bool(is_faint.any() and max(-low, high) >= BRIGHT),
         bands=source.bands,
         min_side=source.min_side,
+        alpha=source.reading.alpha,
+        as_displayed=source.reading.as_displayed,
     )
 
 

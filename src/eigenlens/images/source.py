@@ -107,12 +107,12 @@ class ImageSource:
 
     def read_with_shape(self, index: int) -> Decoded:
         """One image, and its (H, W) before ``min_side`` shrank it."""
-        if self._cache and (cached := self._cache.get(self._rows[index])) is not None:
-            return cached
         return self.decode(index)[:2]
 
     def decode(self, index: int) -> tuple[np.ndarray, tuple[int, int], Alpha | None]:
-        """`read_with_shape` afresh, and what a band that the file marks as alpha looks like."""
+        """`read_with_shape`, and, unless cached, what a band marked as alpha looks like."""
+        if self._cache and (cached := self._cache.get(self._rows[index])) is not None:
+            return *cached, None
         item = self._items[self._rows[index]]
         if isinstance(item, np.ndarray):
             try:
@@ -139,7 +139,7 @@ class ImageSource:
                 raise ValueError(f"band {max(bands)} is wanted, but it has {image.shape[2]}")
             image = image[..., [band - 1 for band in bands]]
         if type(image) is not np.ndarray:
-            masked, image = np.ma.getmaskarray(image).any(axis=2), np.asarray(image)
+            masked, image = np.ma.getmaskarray(image).max(axis=2), np.asarray(image)
         if image.dtype != np.uint8:
             image = as_numbers(image)
         if as_displayed:

@@ -140,11 +140,11 @@ def _samples(page: Any) -> np.ndarray:
 def _mask(tiff: tifffile.TiffFile, page: Any, path: str | None) -> np.ndarray | None:
     """Where GDAL's mask, inside the file or beside it, says that there is no data."""
     if (mask := mask_page(tiff, page)) is not None:
-        return ~_samples(mask).all(axis=2)
+        return _samples(mask).min(axis=2) == 0
     if path is not None and Path(f"{path}.msk").is_file():
         with tifffile.TiffFile(f"{path}.msk") as sidecar:
             if _size(sidecar.pages.first) == _size(page):
-                return ~_samples(sidecar.pages.first).all(axis=2)
+                return _samples(sidecar.pages.first).min(axis=2) == 0
     return None
 
 
@@ -161,9 +161,8 @@ def _without_alpha(
     is_premultiplied = page.extrasamples[-1] == EXTRASAMPLE.ASSOCALPHA
     is_alpha = is_premultiplied or looks_transparent(alpha)
     is_alpha = is_alpha or (is_map and bool(((alpha == 0) | (alpha == 255)).all()))  # at any depth
-    looks: Alpha = "transparency" if is_alpha else "band"
-    seen = looks if alpha.any() else "auto"
-    if (looks if reading.alpha == "auto" else reading.alpha) == "band":
+    is_alpha, seen = reading.judge_alpha(alpha, is_alpha)
+    if not is_alpha:
         return pixels, seen, None
     if is_map:
         is_unused = seen == reading.alpha == "auto" and pixels.any()
