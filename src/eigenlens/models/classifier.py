@@ -1,6 +1,7 @@
 """The classifier that joins extractors, an optional compression and a head."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from eigenlens._core.cautions import Caution
 from eigenlens._core.checks import check_integer, check_option, check_pair
 from eigenlens._core.errors import InputError
-from eigenlens._core.inputs import expect_classes
+from eigenlens._core.inputs import check_labels, expect_classes
 from eigenlens._core.matrix import FeatureMatrix
 from eigenlens._core.parallel import map_in_rounds
 from eigenlens._core.state import Saveable, expect, expect_array, expect_type
@@ -20,12 +21,20 @@ from eigenlens.features.base import as_output, feature_names, with_image_tags
 from eigenlens.features.pcanet.networks import Network
 from eigenlens.features.union import WeightedUnion
 from eigenlens.heads.adapter import Samples, class_scores, compress, fit_head
-from eigenlens.heads.calibration import fit_temperature, log_probabilities
+from eigenlens.heads.calibration import Calibration, fit_calibration
+from eigenlens.heads.drift import DriftReference, fit_drift_reference
 from eigenlens.heads.novelty import Novelty, fit_novelty
+from eigenlens.heads.operating_point import (
+    OperatingPoint,
+    check_operating_point,
+    fit_operating_point,
+)
 from eigenlens.heads.table import default_head, head_name, make_head
+from eigenlens.images.fingerprints import Fingerprints
 from eigenlens.images.preprocess import Preprocessor
 from eigenlens.images.scan import digest
 from eigenlens.images.source import ImageSource
+from eigenlens.models.cautions import training_cautions
 from eigenlens.models.planning import Planner, share_run_time
 from eigenlens.models.recipes import Recipe
 from eigenlens.models.results import Assessment, TrainingNotes, Validation, summarise
@@ -64,6 +73,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         of your own, "svm" (`LinearSVMClassifier`).
     class_weight : dict or "balanced", optional
         A factor on the errors of each class.
+    operating_point : (class, recall), optional
+        ``("defect", 0.95)`` makes `predict` name that class readily enough to catch 95% of its
+        images. A list of classes is caught as one. By default it names the likeliest class.
     validate : bool, default=True
         Hold images out to estimate the accuracy and calibrate the probabilities. That is nearly
         free with "ridge" and "svm", and costs up to five more fits otherwise.
@@ -80,6 +92,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
     recipe_ : Recipe or None
     validation_ : Validation or None
         None if no image could be held out.
+    operating_point_ : OperatingPoint or None
+        Its threshold, and its held-out recall and false alarm rate.
     typical_shape_ : (height, width)
         The median size of the training images.
     cautions_ : list of Caution
@@ -107,6 +121,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         compress: Any = None,
         head: Any = None,
         class_weight: Any = None,
+        operating_point: Any = None,
         validate: bool = True,
         n_jobs: int | None = -1,
         device: str = "cpu",
@@ -118,6 +133,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         self.compress = compress
         self.head = head
         self.class_weight = class_weight
+        self.operating_point = operating_point
         self.validate = validate
         self.n_jobs = n_jobs
         self.device = device
@@ -139,7 +155,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         y : array-like of shape (n,)
         groups : array-like of shape (n,), optional
             Related images, such as tiles of one scene, share a value, and are only ever held out
-            together: in selecting the recipe, in calibrating and in the estimate.
+            together: in selecting the recipe, in calibrating and in the estimate. By default,
+            images that show the same thing are found and grouped.
         sample_weight : array-like of shape (n,), optional
             How much each image's error counts in the head. An image of weight 0 is left out.
         skip_unreadable : bool, default=False
@@ -151,8 +168,11 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         """
         check_option("validate", self.validate, (False, True))
         planner, compressor, head = Planner(self), self._compressor(), self._head()
+        source = planner.source(X)
+        if self.operating_point is not None:
+            check_operating_point(self.operating_point, check_labels(y, len(source))[0])
         data = read_training_set(
-            planner.source(X),
+            source,
             y,
             groups,
             sample_weight,
@@ -171,15 +191,18 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         self.compressor_, self.head_, held_out = fit_head(compressor, head, samples, self.validate)
         # Compression drops just what makes an image strange, so novelty is judged before it.
         self.novelty_, novelty = fit_novelty(features, data.labels, data.groups, self.n_jobs)
-        self._calibrate(held_out, data)
-        self._take_notes(held_out, novelty, data)
+        proba = self._calibrate(held_out, data)
+        self._take_notes(proba, novelty, data)
+        distinct = data.is_first_copy
+        self.drift_reference_ = fit_drift_reference(novelty[distinct], proba[distinct])
+        self.fingerprints_: Fingerprints | None = data.fingerprints
         self.recipe_, self.union_, self.typical_shape_ = recipe, union, data.scan.typical_shape
         self.classes_, self.class_counts_ = data.classes, np.bincount(data.labels)
-        self.cautions_: list[Caution] = []
+        self.cautions_: list[Caution] = training_cautions(data, self.operating_point_)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each image.
+        """The likeliest class of each image, or the one that the operating point asks for.
 
         Parameters
         ----------
@@ -189,8 +212,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         -------
         labels : ndarray of shape (n,)
         """
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likeliest]
+        proba = self.predict_proba(X)
+        return self.classes_[self._decide(proba)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities.
@@ -206,13 +229,15 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         """
         return np.vstack(list(self._map(self._predict_chunk, self._source(X))))
 
-    def assess(self, X: Any) -> Iterator[Assessment]:
+    def assess(self, X: Any, *, recognise: bool = True) -> Iterator[Assessment]:
         """Judge images a chunk at a time, also by how unfamiliar they are.
 
         Parameters
         ----------
         X : images as for `predict`, or an iterator of them
             An iterator may have any length: it is consumed as the results are, in constant memory.
+        recognise : bool, default=True
+            Look for training images among them. Without, ``in_training`` is all False.
 
         Yields
         ------
@@ -220,7 +245,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
             An image that cannot be used gets an error in its row.
         """
         check_is_fitted(self)
-        return self._map(self._assess_chunk, X if isinstance(X, Iterator) else self._source(X))
+        images = X if isinstance(X, Iterator) else self._source(X)
+        return self._map(partial(self._assess_chunk, recognise), images)
 
     def transform(self, X: Any) -> Any:
         """The features that the head sees.
@@ -280,16 +306,23 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         expect_type("the novelty score", self.novelty_, Novelty)
         expect(all(isinstance(c, Caution) for c in self.cautions_), "a caution is no caution")
         expect(self.typical_shape_ == check_pair("The shape", self.typical_shape_), "a bad size")
-        if self.temperature_ is not None or not hasattr(self.head_, "predict_proba"):
-            is_float = isinstance(self.temperature_, float)
-            expect(is_float and 1e-30 < self.temperature_ < 1e30, "a bad temperature")
+        expect_type("the calibration", self.calibration_, Calibration | None)
+        expect(self.calibration_ or hasattr(self.head_, "predict_proba"), "it has no calibration")
+        expect_type("the operating point", self.operating_point_, OperatingPoint | None)
+        expect_type("the fingerprints", self.fingerprints_, Fingerprints | None)
+        expect_type("the drift reference", self.drift_reference_, DriftReference | None)
         numbers = np.arange(len(self.classes_))
         expect(np.array_equal(self.head_.classes_, numbers), "the head has other classes")
         share_run_time(self, self.union_)
         # Each piece has checked itself; one image shows whether they fit each other.
         features = self.union_.of_blank()
-        expect(self._probabilities(features).shape == (1, len(numbers)), "the head does not fit")
+        proba = self._probabilities(features)
+        expect(proba.shape == (1, len(numbers)), "the head does not fit")
+        self._decide(proba)
         self.novelty_.scores(features)
+        if self.drift_reference_ is not None:
+            fits = self.drift_reference_.counts.shape[1] == len(numbers)
+            expect(fits, "the drift reference has other classes")
 
     def __sklearn_tags__(self) -> Any:
         return with_image_tags(super().__sklearn_tags__())
@@ -310,23 +343,35 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
             head.check_parameters()
         return head
 
-    def _calibrate(self, held_out: np.ndarray, data: TrainingSet) -> None:
+    def _calibrate(self, held_out: np.ndarray, data: TrainingSet) -> np.ndarray:
+        """Set the calibration, operating point and estimate; return held-out probabilities."""
         judged = np.flatnonzero(~np.isnan(held_out[:, 0]) & data.is_first_copy)
-        scores, labels = held_out[judged], data.labels[judged]
-        self.validation_ = summarise(scores.argmax(axis=1), labels) if len(judged) else None
-        self.temperature_: Any = None  # the head's own probabilities
+        labels, counts = data.labels[judged], np.bincount(data.labels, data.is_first_copy)
+        self.calibration_: Calibration | None = None  # the head's own probabilities
+        self.operating_point_: OperatingPoint | None = None
+        self.validation_: Validation | None = None
         if len(judged):
-            self.temperature_ = fit_temperature(scores, labels)
+            weights = data.weights[judged]
+            self.calibration_ = fit_calibration(held_out[judged], labels, counts, weights)
         elif not hasattr(self.head_, "predict_proba"):
-            self.temperature_ = _UNCALIBRATED_TEMPERATURE
+            self.calibration_ = Calibration(_UNCALIBRATED_TEMPERATURE)
+        proba = self._calibrated(held_out)
+        if self.operating_point is not None:
+            wanted = check_operating_point(self.operating_point, data.classes)
+            self.operating_point_ = fit_operating_point(proba[judged], labels, *wanted)
+        if len(judged):
+            self.validation_ = summarise(self._decide(proba[judged]), labels, data.groups[judged])
+        return proba
 
-    def _take_notes(self, held_out: np.ndarray, novelty: np.ndarray, data: TrainingSet) -> None:
+    def _take_notes(self, proba: np.ndarray, novelty: np.ndarray, data: TrainingSet) -> None:
         order = np.argsort(data.scan.kept)
         self.training_notes_ = TrainingNotes(
             positions=data.scan.kept[order],
             labels=data.labels[order],
-            held_out_proba=self._calibrated(held_out[order]),
+            held_out_proba=proba[order],
+            held_out_predicted=self._decide(proba[order]),
             digests=data.scan.digests[order],
+            copies=data.copies[order],
             groups=data.groups[order],
             novelty=novelty[order],
             unreadable=data.scan.unreadable,
@@ -350,9 +395,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
     def _predict_chunk(self, source: ImageSource) -> np.ndarray:
         return self._probabilities(self.union_(self.preprocessor_.read_all(source)))
 
-    def _assess_chunk(self, source: ImageSource) -> Assessment:
+    def _assess_chunk(self, recognise: bool, source: ImageSource) -> Assessment:
         n, images, errors = len(source), {}, {}
-        notes = getattr(self, "training_notes_", None)
+        notes = getattr(self, "training_notes_", None) if recognise else None
         shapes, digests = np.zeros((n, 2), int), np.zeros(n, np.uint64)
         for row in range(n):
             try:
@@ -364,6 +409,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
             else:
                 digests[row] = 0 if notes is None else digest(image)
         proba, novelty = np.full((n, len(self.classes_)), np.nan), np.full(n, np.nan)
+        in_training = np.isin(digests, [] if notes is None else notes.digests)
+        if images and recognise and self.fingerprints_ is not None:
+            in_training[list(images)] |= self.fingerprints_.recognise(list(images.values()))
         if images:
             features = self.union_(list(images.values()))
             proba[list(images)] = self._probabilities(features)
@@ -372,16 +420,22 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
             names=[source.name(row) for row in range(n)],
             errors=errors,
             proba=proba,
+            predicted=self._decide(proba),
             remoteness=novelty,
             unfamiliar=novelty > 1,
             shapes=shapes,
-            in_training=np.isin(digests, [] if notes is None else notes.digests),
+            in_training=in_training,
         )
 
     def _probabilities(self, features: FeatureMatrix) -> np.ndarray:
         return self._calibrated(class_scores(self.head_, compress(self.compressor_, features)))
 
     def _calibrated(self, scores: np.ndarray) -> np.ndarray:
-        if self.temperature_ is None:
+        if self.calibration_ is None:
             return scores / scores.sum(axis=1, keepdims=True)
-        return np.exp(log_probabilities(scores, self.temperature_))
+        return self.calibration_(scores)
+
+    def _decide(self, proba: np.ndarray) -> np.ndarray:
+        point = self.operating_point_
+        answers = proba.argmax(axis=1) if point is None else point.decide(proba)
+        return np.where(np.isnan(proba[:, 0]), -1, answers)

@@ -78,7 +78,10 @@ def _classifier(settings: Node, predictor: Node) -> Node:
         "union_": _object("union", union),
         "compressor_": decider["compressor"],
         "head_": decider["head"],
-        "temperature_": 1 / predictor["sharpness"],
+        "calibration_": _object("calibration", {"temperature": 1 / predictor["sharpness"]}),
+        "operating_point_": None,
+        "drift_reference_": None,
+        "fingerprints_": None,
         "novelty_": _object("novelty", novelty),
         "cautions_": [],
     }

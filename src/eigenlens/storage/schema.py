@@ -80,9 +80,16 @@ SCHEMA = {
     "kernel_term": Entry("heads.kernel:Term", "landmarks centre squared_norms width weight"),
     "novelty": Entry("heads.novelty:Novelty", "kernel spacings threshold"),
     # Models
+    "fingerprints": Entry("images.fingerprints:Fingerprints", "bits colors usual tolerance"),
+    "drift_reference": Entry("heads.drift:DriftReference", "quantiles mean_ranks counts spreads"),
+    "calibration": Entry("heads.calibration:Calibration", "temperature offset"),
+    "operating_point": Entry(
+        "heads.operating_point:OperatingPoint",
+        "is_caught threshold wanted_recall recall false_alarm_rate n_images",
+    ),
     "recipe": Entry("models.recipes:Recipe", "name weights sizings"),
     "validation": Entry(
-        "models.results:Validation", "accuracy balanced_accuracy chance n_images n_classes"
+        "models.results:Validation", "accuracy balanced_accuracy chance n_images n_classes interval"
     ),
     "zone_gaussians": Entry("heads.gaussians:ZoneGaussians", "means whiteners"),
     "mixture_gaussians": Entry("heads.gaussians:MixtureGaussians", "means whiteners"),
@@ -95,7 +102,8 @@ SCHEMA = {
     "image_classifier": Entry(
         "models.classifier:ImageClassifier",
         "classes_ class_counts_ recipe_ validation_ typical_shape_ cautions_ "
-        "union_ compressor_ head_ temperature_ novelty_",
+        "union_ compressor_ head_ calibration_ operating_point_ novelty_ drift_reference_ "
+        "fingerprints_",
     ),
 }
 
