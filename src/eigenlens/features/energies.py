@@ -1,4 +1,7 @@
-"""Cell features: how strongly PCA filters respond in each small part of an image, and its colour."""
+"""Cell features: how strongly PCA filters respond in each small part of an image."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +31,7 @@ BLACK = 1e-3  # added to the mean brightness, so that a black image divides
 WINDOW = np.array([1, 4, 6, 4, 1], np.float32) / 16
 _FLOOR = 0.003  # of the typical energy; the fourth root would magnify what lies far below it
 _MAX_COLORS = 12
+_FINEST_WEIGHT, _COLOR_WEIGHT = 1.4, 2.0
 _PATCHES_AN_IMAGE = 2**12
 
 
@@ -95,13 +99,20 @@ class CellEnergies(Extractor):
 
 
 def color_mixing(n_channels: int) -> np.ndarray:
-    """(colours, channels): no colour for grey, each of a few bands, or means of neighbouring ones."""
+    """(colours, channels): none for grey, each of a few bands, or means of neighbouring ones."""
     n_colors = 0 if n_channels == 1 else min(n_channels, _MAX_COLORS)
     members = np.arange(n_channels) * n_colors // n_channels == np.arange(n_colors)[:, None]
     return (members / members.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def learn_bank(planes: tuple[np.ndarray, ...] | list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def feature_weights(n_features: int) -> np.ndarray:
+    """How much each counts in a distance. A few colours would drown among so many energies."""
+    weights = np.ones(n_features, np.float32)
+    weights[: 2 * N_FILTERS], weights[N_ENERGIES + 1 :] = _FINEST_WEIGHT, _COLOR_WEIGHT
+    return weights
+
+
+def learn_bank(planes: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The leading PCA filters of (H, W) planes, (12, 5, 5), and their mean squared responses."""
     patch = PATCH, PATCH
     # An odd step does not keep to the same rows of JPEG's blocks.
@@ -185,7 +196,9 @@ def _pool_responses(plane: np.ndarray, weights: np.ndarray, cell: int, out: np.n
 
 
 @inlined
-def _respond_square(rows: np.ndarray, corner: int, stride: int, weights: np.ndarray) -> tuple:
+def _respond_square(
+    rows: np.ndarray, corner: int, stride: int, weights: np.ndarray
+) -> tuple[Any, ...]:
     """Every filter's responses at 2x2 pixels."""
     a = b = c = d = splat(0)
     for down in range(PATCH):
@@ -230,8 +243,18 @@ def _weigh(
 
 @kernel
 def _take_roots(cells: np.ndarray, floors: np.ndarray) -> None:
-    """``(energy + floor) ** (1 / 4)``, which is close to Gaussian."""
+    """``(energy + floor) ** (1 / 4)``, which is close to Gaussian, over the root of its mean.
+
+    That halves the effect of a whole image's focus and contrast, but still shows a gross change.
+    """
+    sums = np.zeros(N_ENERGIES, np.float32)
     for cell in range(len(cells)):
         row = cells[cell]
         for k in range(N_ENERGIES):
             row[k] = np.sqrt(np.sqrt(row[k] + floors[k]))
+            sums[k] += row[k]
+    factor = np.float32((sums.sum() / (len(cells) * N_ENERGIES)) ** -0.5)
+    for cell in range(len(cells)):
+        row = cells[cell]
+        for k in range(N_ENERGIES):
+            row[k] *= factor

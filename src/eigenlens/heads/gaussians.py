@@ -23,7 +23,7 @@ _CLUSTERED_CELLS = 4096
 _K_MEANS_ROUNDS = 6
 _PRIOR_CELLS = 320  # how many of a Gaussian's own cells the pooled covariance counts for
 _LEAST_POOLED = 0.1
-_RIDGE = 0.03  # of each feature's variance
+_RIDGE = 0.06  # of each feature's variance
 _LEAST_VARIANCE = 0.0025  # of the median feature's, for one that never varied
 _CELLS_AT_ONCE = 1024
 
@@ -69,8 +69,8 @@ class ZoneGaussians(Saveable):
         sums = rows.reshape(n_zones, len(cells), -1, depth).sum(axis=1)
         return Moments(np.full(n_zones, len(cells)), sums, rows.mT @ rows)
 
-    def refitted(self, moments: Moments) -> Self:
-        shifts, whiteners = _solve(moments)
+    def refitted(self, moments: Moments, weights: np.ndarray) -> Self:
+        shifts, whiteners = _solve(moments, weights)
         zones = self._by_zone(self.means[None])
         shifts = shifts.reshape(zones.shape).transpose(2, 0, 3, 1, 4, 5).reshape(self.means.shape)
         return type(self)(self.means + shifts, whiteners.reshape(self.whiteners.shape))
@@ -138,10 +138,10 @@ class MixtureGaussians(Saveable):
             np.stack([part.T @ part for part in parts]),
         )
 
-    def refitted(self, moments: Moments) -> Self:
+    def refitted(self, moments: Moments, weights: np.ndarray) -> Self:
         # A kind that only left-out images had must not make them look normal.
         is_seen = moments.counts > 0
-        shifts, whiteners = _solve(Moments(*(values[is_seen] for values in moments)))
+        shifts, whiteners = _solve(Moments(*(values[is_seen] for values in moments)), weights)
         return type(self)(self.means[is_seen] + shifts[:, 0], whiteners)
 
     def distances(self, cells: np.ndarray) -> np.ndarray:
@@ -180,8 +180,11 @@ def _floor(variances: np.ndarray) -> float:
     return max(_LEAST_VARIANCE * float(np.median(variances)), 1e-8)
 
 
-def _solve(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
-    """How far the means move, and whiteners for covariances shrunk toward the pooled one."""
+def _solve(moments: Moments, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far the means move, and whiteners for covariances shrunk toward the pooled one.
+
+    Whiteners are triangular, so a weight applies to what the earlier features do not explain.
+    """
     counts = moments.counts[:, None, None].astype(np.float32)
     shifts = moments.sums / counts
     scatters = (moments.products - shifts.mT @ moments.sums).astype(np.float64)
@@ -191,4 +194,4 @@ def _solve(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
     covariances = (1 - share) / freedoms * scatters + share * pooled
     covariances += np.diag(_RIDGE * np.diagonal(pooled) + _floor(np.diagonal(pooled)))
     inverses = [dtrtri(factor.T)[0] for factor in np.linalg.cholesky(covariances)]
-    return shifts, np.array(inverses, np.float32)
+    return shifts, np.array(inverses, np.float32) * weights

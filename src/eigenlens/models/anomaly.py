@@ -63,9 +63,10 @@ class AnomalyDetector(OutlierMixin, BaseEstimator, Saveable):
     false_alarm_rate : float, default=0.02
         The share of new good images that may be flagged, from 0.0001 to 0.5. It takes about
         ``2 / false_alarm_rate`` training images to set the threshold closely.
-    layout : "aligned", "loose" or "free", optional
-        Whether a cell is compared with the same place in good images, with cells that look alike
-        anywhere ("free"), or both ("loose"). By default, whichever finds synthetic defects best.
+    layout : "aligned" or "free", optional
+        "aligned" compares a cell with the same place in good images. "free" also compares it with
+        cells that look alike anywhere, which takes about twice the time. By default, "free" if it
+        finds clearly more synthetic defects.
     image_size : int or (height, width), optional
         The working size, rounded to multiples of 32, with at most the area of 1024x1024. By
         default, the smallest that finds synthetic defects about as well as any.
@@ -262,8 +263,11 @@ class AnomalyDetector(OutlierMixin, BaseEstimator, Saveable):
 
     @property
     def image_size_(self) -> tuple[int, int]:
-        assert self.extractor_.image_shape_ is not None
-        return self.extractor_.image_shape_
+        return self._reader.shape
+
+    @property
+    def _reader(self) -> CellReader:
+        return CellReader(self.preprocessor_, self.extractor_)
 
     def check_state(self) -> None:
         """:meta private:"""
@@ -341,7 +345,7 @@ class AnomalyDetector(OutlierMixin, BaseEstimator, Saveable):
             yield part
 
     def _assess_chunk(self, source: ImageSource) -> AnomalyAssessment:
-        reader, errors = CellReader(self.preprocessor_, self.extractor_), {}
+        reader, errors = self._reader, {}
         maps = np.full((len(source), *self.normality_.centre.shape), np.nan, np.float32)
         shapes = np.zeros((len(source), 2), int)
         for row in range(len(source)):

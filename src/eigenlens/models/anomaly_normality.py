@@ -9,13 +9,12 @@ import numpy as np
 
 from eigenlens._core.parallel import map_chunks, spans
 from eigenlens._core.state import Saveable, expect, expect_array, expect_type
-from eigenlens.features.energies import smooth
+from eigenlens.features.energies import feature_weights, smooth
 from eigenlens.heads.gaussians import Gaussians, MixtureGaussians, Moments, ZoneGaussians
 
 LAYOUTS: dict[str, tuple[type[Gaussians], ...]] = {
     "aligned": (ZoneGaussians,),
-    "loose": (ZoneGaussians, MixtureGaussians),
-    "free": (MixtureGaussians,),
+    "free": (ZoneGaussians, MixtureGaussians),  # even textures differ by place, if only at edges
 }
 _N_FOLDS = 6
 _CELLS_AT_ONCE = 2**13
@@ -83,7 +82,7 @@ def cross_fit(
     """``folds`` has each image's fold, or -1 for one to leave out."""
     start = kind.start(cells, np.flatnonzero(folds >= 0))
     members = [np.flatnonzero(folds == fold) for fold in np.unique(folds[folds >= 0])]
-    distances = np.zeros(cells.shape[:3], np.float32)
+    distances, weights = np.zeros(cells.shape[:3], np.float32), feature_weights(cells.shape[3])
 
     def batches(rows: np.ndarray) -> list[np.ndarray]:
         size = max(1, _CELLS_AT_ONCE // prod(cells.shape[1:3]))
@@ -94,13 +93,13 @@ def cross_fit(
 
     def hold_out(rows: np.ndarray) -> None:
         others = (part for part, own in zip(moments, members, strict=True) if own is not rows)
-        gaussians = start.refitted(Moments.total(others))
+        gaussians = start.refitted(Moments.total(others), weights)
         for batch in batches(rows):
             distances[batch] = smooth(gaussians.distances(cells[batch]))
 
     moments = list(map_chunks(sum_up, members, n_jobs=n_jobs))
     list(map_chunks(hold_out, members, n_jobs=n_jobs))
-    return CrossFit(start.refitted(Moments.total(moments)), distances)
+    return CrossFit(start.refitted(Moments.total(moments), weights), distances)
 
 
 def calibrate(fits: Sequence[CrossFit], folds: np.ndarray) -> tuple[Normality, np.ndarray]:

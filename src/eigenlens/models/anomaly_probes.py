@@ -5,11 +5,11 @@ from math import hypot, pi, sqrt
 import numpy as np
 
 N_PROBES = 6  # in each image
-_SMALLEST_RADIUS = 4  # pixels of the original image
+_SMALLEST_RADIUS = 3  # pixels of the original image
 _SCRATCH_RADIUS = 1
 _PIXEL_BLUR = 0.4
 _CONTRASTS = 0.5, 1.5  # in log brightness
-_SHIFT = 0.02  # of the side of a square of the image's area
+_SHIFT = 0.03  # of the shorter side
 _LOG_GAIN = 0.3
 
 
@@ -43,12 +43,14 @@ def with_probes(planes: np.ndarray, zoom: float, seed: int) -> tuple[np.ndarray,
 
 
 def jittered(planes: np.ndarray, seed: int) -> np.ndarray:
-    """A (C, H, W) image, shifted a little and at another exposure, whose highlights may clip."""
+    """A (C, H, W) image, a little shifted and blurred, and at an exposure that may clip."""
     rng, (_, height, width) = np.random.default_rng(seed), planes.shape
     down, across = np.rint(rng.uniform(-_SHIFT, _SHIFT, 2) * min(height, width)).astype(int)
     rows = np.clip(np.arange(height) + down, 0, height - 1)
     columns = np.clip(np.arange(width) + across, 0, width - 1)
     moved = planes.take(rows, axis=1).take(columns, axis=2)
+    moved[:, 1:] += rng.uniform(0, 0.5) * (moved[:, :-1] - moved[:, 1:])
+    moved[..., 1:] += rng.uniform(0, 0.5) * (moved[..., :-1] - moved[..., 1:])
     moved *= np.exp(rng.uniform(-_LOG_GAIN, _LOG_GAIN))
     return np.minimum(moved, max(255, planes.max()), out=moved)
 

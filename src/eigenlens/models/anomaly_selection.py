@@ -31,8 +31,8 @@ _N_FOR_FILTERS = 12  # images
 _N_TRIED = 30
 _N_PROBED = 12
 # What a choice must gain, in the share of probes found, to be worth its time.
-_LAYOUT_MARGIN = 0.04
-_SIZE_MARGIN = 0.1
+_MARGIN = 0.03
+_MARGIN_FROM_HALF = 0.15  # few cameras resolve single pixels, so half the size loses little
 
 Shape = tuple[int, int]
 
@@ -52,10 +52,14 @@ class CellReader:
         images = [resize(image, shape) for image in preprocessor.read_all(sample)]
         return cls(preprocessor, CellEnergies().fit_sample(images, preprocessor))
 
+    @property
+    def shape(self) -> Shape:
+        assert self.extractor.image_shape_ is not None
+        return self.extractor.image_shape_
+
     def planes(self, image: np.ndarray) -> np.ndarray:
         """A preprocessed image as (C, H, W) at the working size."""
-        assert self.extractor.image_shape_ is not None
-        return as_planes([resize(image, self.extractor.image_shape_)])[0]
+        return as_planes([resize(image, self.shape)])[0]
 
     def cells(self, planes: np.ndarray) -> np.ndarray:
         """(h, w, features)."""
@@ -122,11 +126,12 @@ def choose(
     trial = partial(_trial, source.take(rows), groups[rows], native, n_jobs)
     best, *others = trial(CellReader.learn(source, preprocessor, shapes[0]), layouts)
     for other in others:
-        best = other if other.found > best.found + _LAYOUT_MARGIN else best
+        best = other if other.found > best.found + _MARGIN else best
     for shape in shapes[1:]:
-        if best.found + _SIZE_MARGIN < 1:
+        is_halved = prod(best.reader.shape) > prod(native) / 5
+        if (needed := best.found + (_MARGIN_FROM_HALF if is_halved else _MARGIN)) < 1:
             (other,) = trial(CellReader.learn(source, preprocessor, shape), [best.layout])
-            best = other if other.found > best.found + _SIZE_MARGIN else best
+            best = other if other.found > needed else best
     return best
 
 
