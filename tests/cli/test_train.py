@@ -201,14 +201,14 @@ def test_deep_bands_are_chosen_and_drawn_in_the_report(cli):
         ("--seed -1", "-1"),
         ("--like absent.model", "absent.model"),
         ("--test absent", "absent"),
-        ("--report m", "Two outputs"),
+        ("--report m.model", "Two outputs"),
         ("--report absent/page.html", "no folder"),
     ],
 )
 def test_a_mistake_ends_in_one_sentence_and_keeps_the_earlier_model(refusal, photos, flags, words):
-    Path("m").write_text("earlier")
-    assert words in refusal("train", photos / "train", "-o", "m", *flags.split())
-    assert Path("m").read_text() == "earlier"
+    Path("m.model").write_text("earlier")
+    assert words in refusal("train", photos / "train", "-o", "m.model", *flags.split())
+    assert Path("m.model").read_text() == "earlier"
 
 
 def test_an_input_is_never_overwritten(refusal, own_photos, model_file):

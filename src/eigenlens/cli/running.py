@@ -35,17 +35,23 @@ def running(
             sys.stdout.flush()  # Typer ends quietly on a closed pipe; the interpreter would not
 
 
-def load_model(path: str, *, jobs: int = -1, device: str = "cpu") -> Any:
+def load_model(path: str, *, jobs: int = -1, device: str = "cpu", for_scenes: bool = False) -> Any:
     """The model in a file, of any kind that judges images, with this run's settings."""
     from eigenlens import load
     from eigenlens._core.devices import check_device
 
     model = load(path)
-    if not hasattr(model, "assess"):
+    if hasattr(model, "surroundings_"):
+        if not for_scenes:
+            raise ModelFileError(f"{path} was trained on scenes, so use it with eigenlens map.")
+    elif not hasattr(model, "assess"):
         raise ModelFileError(f"{path} holds a {type(model).__name__}, not an image model.")
     run_time = {"n_jobs": jobs, "device": check_device(device)}
-    for part in filter(None, (model, getattr(model, "head_", None))):
-        part.set_params(**{name: run_time[name] for name in run_time.keys() & part.get_params()})
+    for part in (model, getattr(model, "head_", model)):
+        if hasattr(part, "set_params"):
+            part.set_params(
+                **{name: run_time[name] for name in run_time.keys() & part.get_params()}
+            )
     return model
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from eigenlens.cli import options
+from eigenlens.cli import options, scene
 from eigenlens.cli.options import choice, option
 
 EXAMPLE = "eigenlens train photos/train -o photos.model --test photos/test"
@@ -21,13 +21,22 @@ _model, _network, _head, _tree = (
 
 def train(
     context: typer.Context,
-    data: Annotated[list[str], options.argument("DATA...", "Class folders, or a CSV list.")],
+    data: Annotated[
+        list[str], options.argument("DATA...", "Class folders, a CSV list, or scenes.")
+    ],
     output: Annotated[str, option("MODEL", "The model file to write.", "--output", "-o")],
     test: Annotated[str | None, option("DATA", "Score the model on these images.")] = None,
     report: options.Report = None,
     group_by: options.GroupBy = None,
     exclude: options.Exclude = None,
     label_pattern: options.LabelPattern = None,
+    labels: scene.Labels = None,
+    field: scene.Field = None,
+    layer: scene.Layer = None,
+    unlabelled: scene.Unlabelled = None,
+    class_names: scene.ClassNames = None,
+    window_size: scene.WindowSize = None,
+    no_data: scene.NoData = None,
     # settings.py reads the options from here to max_samples, by name.
     recipe: Annotated[
         str | None, choice("texture oriented layout object color", panel=_MODEL)
@@ -101,6 +110,8 @@ def train(
     from eigenlens.storage.outputs import check_outputs
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
+        if scene.is_for_scenes(context.params):
+            return scene.train_on_scenes(context.params)
         found = find_training_data(
             data, test, group_by=group_by, exclude=exclude, label_pattern=label_pattern
         )

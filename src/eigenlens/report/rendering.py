@@ -11,9 +11,7 @@ from matplotlib.figure import Figure
 
 from eigenlens._core.errors import InputError
 from eigenlens.evaluation.scores import Scores
-from eigenlens.models.scene import SceneMap
 from eigenlens.report.filter_plots import drawable_banks, filter_rows, plot_filters
-from eigenlens.report.map_plots import draw_map
 from eigenlens.report.score_plots import (
     MOST_NAMED_CLASSES,
     plot_calibration,
@@ -43,12 +41,6 @@ def filters_figure(model: Any) -> Figure:
         ax = plot_filters(network, ax=figure.add_axes(box, anchor="W"))
         ax.set_title("")
         ax.set_title(title, loc="left", size=10)
-    return figure
-
-
-def map_figure(scene: SceneMap) -> Figure:
-    figure = Figure((9, 9))
-    draw_map(scene, figure.add_axes((0, 0, 1, 1)))
     return figure
 
 

@@ -9,6 +9,7 @@ from eigenlens._core.cautions import Caution
 from eigenlens._core.errors import InputError
 from eigenlens._core.results import Result, Table
 from eigenlens.evaluation.description import model_facts, model_summary
+from eigenlens.evaluation.scene_description import scene_classes, scene_facts, scene_summary
 from eigenlens.models.classifier import ImageClassifier
 from eigenlens.storage.model_file import load, read_versions
 
@@ -39,7 +40,9 @@ class Description(Result):
     def tables(self) -> list[Table]:
         """:meta private:"""
         tables = [Table(self.summary, "<<")]
-        if "class_counts" in self.values:
+        if hasattr(self.model, "surroundings_"):
+            tables.append(scene_classes(self.model))
+        elif "class_counts" in self.values:
             counts = zip(self.values["classes"], self.values["class_counts"], strict=True)
             tables.append(Table(list(counts), "<>", ("Class", "Images")))
         return tables
@@ -54,7 +57,7 @@ def describe(model: Any) -> Description:
 
     Parameters
     ----------
-    model : fitted ImageClassifier, or path
+    model : fitted ImageClassifier or SceneClassifier, or path
         Of a model file, its format and size are told too.
 
     Returns
@@ -62,6 +65,8 @@ def describe(model: Any) -> Description:
     description : Description
         ``as_json()`` gives it as a dict. It shows itself in a notebook.
     """
+    if hasattr(model, "surroundings_"):
+        return Description(model, scene_facts(model), scene_summary(model))
     if not isinstance(model, str | os.PathLike):
         check_classifier(model, "describe")
         return Description(model, model_facts(model), model_summary(model))
