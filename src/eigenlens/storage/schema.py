@@ -41,7 +41,8 @@ SCHEMA = {
     "caution": Entry("_core.cautions:Caution", "kind message"),
     # Preprocessing
     "preprocessor": Entry(
-        "images.preprocess:Preprocessor", "n_channels low high mixes_grey has_faint bands min_side"
+        "images.preprocess:Preprocessor",
+        "n_channels low high mixes_grey has_faint bands min_side alpha as_displayed",
     ),
     "sizing": Entry("images.preprocess:Sizing", "shape side least"),
     # Features
