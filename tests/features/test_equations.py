@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 import reference_network as reference
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 from reference_network import conjugate, hamilton
 from synthetic_images import blotches
 
-from eigenlens import PCANet, QPCANet
+from eigenlens import PCANet, QPCANet, load, save
 from eigenlens.features.pcanet import quaternion
 
 ARCHITECTURES = {  # filters, patches, image shape
@@ -194,3 +195,52 @@ def test_own_filters_are_used_as_given(kind, shapes):
         assert_array_equal(found, given)
         assert not np.shares_memory(found, given)
     assert agreement(net, pixels(kind, images), images, banks) >= 0.999
+
+
+@pytest.mark.parametrize("device", ["cpu", "torch"])
+def test_joint_mean_filters_are_the_pca_of_whole_colour_patches(device):
+    pytest.importorskip("torch" if device == "torch" else "numpy")
+    images = blotches(4, (13, 17))
+
+    def patches(padded):
+        rows = sliding_window_view(padded * 1.0, (3, 5, 3)).reshape(-1, 45)
+        return rows - rows.mean(axis=1, keepdims=True)
+
+    net = PCANet(patch_mean="joint", n_filters=(5, 4), patch_size=((3, 5), 3), device=device)
+    bank, later = net.fit(images).filters_
+    axes = np.linalg.svd(np.vstack([*map(patches, images)]), full_matrices=False)[2][:5]
+    assert_allclose(abs(bank.reshape(5, -1) @ axes.T), np.eye(5), atol=1e-4)
+    maps = bank.reshape(5, -1) @ patches(np.pad(images[0], [(1, 1), (2, 2), (0, 0)])).T
+    maps = maps.reshape(5, 13, 17, 1)
+    assert_allclose(net.feature_maps(images[0])[0], maps, atol=0.01)
+    codes = np.concatenate([reference.codes(one * 1.0, [later], False) for one in maps])
+    expected = reference.block_histograms(codes, 16, (8, 8), 0.5).ravel()
+    assert abs(net.transform(images[:1]).toarray() - expected).sum() <= 4
+
+
+@pytest.mark.parametrize("filters", ["pca", "random"])
+def test_principal_axes_leave_each_responses_parts_uncorrelated(filters):
+    images = blotches(5, (12, 19))
+    net = QPCANet(n_filters=(3, 4), filters=filters, principal_axes=True).fit(images)
+    for stage, maps in enumerate(zip(*map(net.feature_maps, images), strict=True)):
+        inner = np.array(maps, float)[:, :, 1:-1, 1:-1]
+        by_filter = inner.reshape(-1, 3 + stage, 10 * 17, 4)
+        for moments in np.einsum("nlxa,nlxb->lab", by_filter, by_filter):
+            assert_allclose(
+                moments, np.diag(np.sort(moments.diagonal())[::-1]), atol=1e-4 * moments[0, 0]
+            )
+    plain = QPCANet(filters=net.filters_).fit(images)
+    lengths = (np.linalg.norm(each.feature_maps(images[0])[0], axis=-1) for each in (net, plain))
+    assert_allclose(*lengths, atol=0.01)
+    pytest.importorskip("torch")
+    counts = net.transform(images)
+    assert (
+        abs(net.set_params(device="torch").transform(images) - counts).sum() < 1e-3 * counts.sum()
+    )
+
+
+@pytest.mark.parametrize("net", [PCANet(patch_mean="joint"), QPCANet(principal_axes=True)])
+def test_the_options_are_saved(net, tmp_path):
+    images = blotches(3)
+    save(net.fit(images), tmp_path / "net")
+    assert (load(tmp_path / "net").transform(images) != net.transform(images)).nnz == 0

@@ -90,7 +90,8 @@ def test_pickle_and_clone(net):
 
 
 def test_the_two_networks_share_their_defaults():
-    assert PCANet().get_params() == {**QPCANet().get_params(), "color": "rgb"}
+    real = {**PCANet().get_params(), "principal_axes": False}
+    assert real == {**QPCANet().get_params(), "color": "rgb", "patch_mean": "channel"}
 
 
 def test_one_network_serves_several_threads(net):

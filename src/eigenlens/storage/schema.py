@@ -53,7 +53,8 @@ SCHEMA = {
     "qpcanet": Entry("features.pcanet.networks:QPCANet", _NETWORK),
     "pcanet": Entry("features.pcanet.networks:PCANet", _NETWORK),
     "cascade": Entry(
-        "features.pcanet.cascade:Cascade", "banks is_quaternion eigenvalues contrast_levels"
+        "features.pcanet.cascade:Cascade",
+        "banks is_quaternion eigenvalues contrast_levels joint_mean turns",
     ),
     "code_matrix": Entry(
         "features.pcanet.code_matrix:CodeMatrix",

@@ -4,7 +4,7 @@ Images are planar here: float32 (n, channels, H, W), on a scale of 0 to 255.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -13,7 +13,12 @@ from eigenlens._core.parallel import map_chunks
 from eigenlens._core.state import Saveable, expect, expect_array
 from eigenlens.features.base import batches, sample_size
 from eigenlens.features.pcanet import correlate
-from eigenlens.features.pcanet.filters import patch_moments, principal_filters, random_filters
+from eigenlens.features.pcanet.filters import (
+    patch_moments,
+    principal_filters,
+    principal_turns,
+    random_filters,
+)
 from eigenlens.features.pcanet.settings import Settings
 
 _CONTRAST_QUANTILE = 0.7
@@ -28,6 +33,12 @@ class Cascade(Saveable):
     is_quaternion: bool
     eigenvalues: list[np.ndarray] | None = None
     contrast_levels: np.ndarray | None = None  # (L, parts)
+    joint_mean: bool = False  # the first stage removes one mean from all of a patch's channels
+    turns: list[np.ndarray] | None = None  # (L, 4, 4) a stage, onto each response's principal axes
+
+    def options(self, stage: int) -> tuple[bool, np.ndarray | None]:
+        """One stage's ``joint_mean`` and ``turns``."""
+        return self.joint_mean and stage == 0, self.turns[stage] if self.turns else None
 
     def maps(self, planes: np.ndarray, n_stages: int, symmetric: bool = False) -> np.ndarray:
         """The responses after ``n_stages``, in the layout of `correlate`."""
@@ -59,13 +70,20 @@ class Cascade(Saveable):
         if self.eigenvalues is not None:
             for bank, values in zip(self.banks, self.eigenvalues, strict=True):
                 expect_array("the eigenvalues", values, (len(bank),))
+        expect(isinstance(self.joint_mean, bool), "joint_mean is not true or false")
+        if self.turns is not None:
+            for bank, turns in zip(self.banks, self.turns, strict=True):
+                expect_array("the responses' turns", turns, (len(bank), 4, 4))
         if self.contrast_levels is not None:
             shape = len(self.banks[-1]), 4 if self.is_quaternion else 1
             expect_array("the contrast levels", self.contrast_levels, shape)
 
     @cached_property
     def _stages(self) -> dict[bool, list[correlate.Stage]]:
-        stages = [correlate.prepare_stage(bank, self.is_quaternion) for bank in self.banks]
+        stages = [
+            correlate.prepare_stage(bank, self.is_quaternion, *self.options(stage))
+            for stage, bank in enumerate(self.banks)
+        ]
         upright = [stage._replace(taps=stage.taps[:1]) for stage in stages]
         return {True: stages, False: upright}
 
@@ -75,19 +93,31 @@ def learn_cascade(
 ) -> Cascade:
     """Learn from the first of ``images``, each (channels, H, W), as many as a stage needs."""
     shapes, is_quaternion = settings.bank_shapes(len(images[0])), settings.is_quaternion
-    eigenvalues: list[np.ndarray] | None = None
-    if isinstance(settings.filters, list):
-        banks = settings.filters
-    elif settings.filters == "random":
-        banks = [random_filters(shape, rng) for shape in shapes]
-    else:
-        banks, eigenvalues = [], []
-        for n_filters, patch in zip(settings.n_filters, settings.patches, strict=True):
-            moments = _mean_moments(Cascade(banks, is_quaternion), images, patch, settings, n_jobs)
-            bank, values = principal_filters(moments, patch, n_filters, is_quaternion=is_quaternion)
-            banks, eigenvalues = [*banks, bank], [*eigenvalues, values]
-    levels = _contrast_levels(Cascade(banks, is_quaternion), images) if settings.contrast else None
-    return Cascade(banks, is_quaternion, eigenvalues, levels)
+    is_learned, joint_mean = settings.filters == "pca", settings.joint_mean
+    cascade, banks, eigenvalues, turns = (
+        Cascade([], is_quaternion, joint_mean=joint_mean),
+        [],
+        [],
+        [],
+    )
+    for stage, (shape, patch) in enumerate(zip(shapes, settings.patches, strict=True)):
+        if is_learned or settings.principal_axes:
+            moments = _mean_moments(cascade, images, patch, settings, n_jobs)
+        if isinstance(settings.filters, list):
+            bank = settings.filters[stage]
+        elif is_learned:
+            bank, values = principal_filters(
+                moments, patch, shape[0], is_quaternion=is_quaternion, joint_mean=joint_mean
+            )
+            eigenvalues.append(values)
+        else:
+            bank = random_filters(shape, rng)
+        banks.append(bank)
+        if settings.principal_axes:
+            turns.append(principal_turns(moments, bank))
+        cascade = replace(cascade, banks=[*banks], turns=[*turns] or None)
+    levels = _contrast_levels(cascade, images) if settings.contrast else None
+    return replace(cascade, eigenvalues=eigenvalues or None, contrast_levels=levels)
 
 
 def _mean_moments(
@@ -117,7 +147,8 @@ def _batch_moments(
     _, height, width = images[0].shape
     maps = earlier.maps(np.stack(images), len(earlier.banks))[..., :width]
     row_step = max(1, height // 12) if skips_rows else 1
-    return patch_moments(maps.reshape(-1, *maps.shape[3:]), patch, row_step)
+    joint_mean = earlier.joint_mean and not earlier.banks
+    return patch_moments(maps.reshape(-1, *maps.shape[3:]), patch, row_step, joint_mean)
 
 
 def _contrast_levels(cascade: Cascade, images: list[np.ndarray]) -> np.ndarray:

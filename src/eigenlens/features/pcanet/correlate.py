@@ -46,23 +46,29 @@ class Stage(NamedTuple):
     taps: np.ndarray  # (views, taps, 2): the rows and columns from the centre
     n_filters: int
     n_parts: int  # of a response: 4 or 1
+    joint_mean: bool  # every channel has the first channel's centre pixel subtracted
+    turns: np.ndarray  # (L or 0, 4, 4), which each filter's response is multiplied by
 
 
-def off_centre_taps(bank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def off_centre_taps(bank: np.ndarray, joint_mean: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """A bank's mean-removed weights (L, taps, channels), and the taps' places (8 views, taps, 2).
 
     The weights sum to 0, so a patch may have its centre pixel subtracted. That saves the centre
-    tap, and makes the response to a flat patch exactly 0.
+    tap, and makes the response to a flat patch exactly 0. With ``joint_mean`` they sum to 0 only
+    over all the channels together, so the centre tap stays.
     """
     n_filters, k1, k2, _ = bank.shape
     taps = np.indices((k1, k2)).reshape(2, -1).T - [(k1 - 1) // 2, (k2 - 1) // 2]
-    weights, off_centre = bank.reshape(n_filters, k1 * k2, -1), taps.any(axis=1)
-    return (weights - weights.mean(axis=1, keepdims=True))[:, off_centre], taps[off_centre] @ _VIEWS
+    weights, off_centre = bank.reshape(n_filters, k1 * k2, -1), taps.any(axis=1) | joint_mean
+    mean = weights.mean(axis=(1, 2) if joint_mean else 1, keepdims=True)
+    return (weights - mean)[:, off_centre], taps[off_centre] @ _VIEWS
 
 
-def prepare_stage(bank: np.ndarray, is_quaternion: bool) -> Stage:
+def prepare_stage(
+    bank: np.ndarray, is_quaternion: bool, joint_mean: bool = False, turns: np.ndarray | None = None
+) -> Stage:
     """Lay out a (L, k1, k2, channels) bank in all 8 views, of which the first is upright."""
-    n_filters, (weights, taps) = len(bank), off_centre_taps(bank)
+    n_filters, (weights, taps) = len(bank), off_centre_taps(bank, joint_mean)
     if is_quaternion:
         mixed = quaternion.conjugate(weights) @ _HADAMARD / 4
         weights = np.concatenate([mixed, 2 * weights[..., [0, 3, 1, 2]]], axis=-1)
@@ -74,6 +80,8 @@ def prepare_stage(bank: np.ndarray, is_quaternion: bool) -> Stage:
         np.ascontiguousarray(taps, np.int64),
         n_filters,
         4 if is_quaternion else 1,
+        joint_mean,
+        np.ascontiguousarray(np.empty((0, 4, 4)) if turns is None else turns, np.float32),
     )
 
 
@@ -129,6 +137,8 @@ def _run_stage(
     taps: np.ndarray,
     n_filters: int,
     n_parts: int,
+    joint_mean: bool,
+    turns: np.ndarray,
     thresholds: np.ndarray,
     row_step: int,
     responses: np.ndarray,
@@ -165,7 +175,10 @@ def _run_stage(
             y = row * row_step + view % row_step
             for x in range(0, n_columns, LANES):
                 at = (y + margin) * stride + margin + x
-                _respond_tile(planes, at, offsets, view * n_taps, weights, n_parts, is_pure, tile)
+                _respond_tile(
+                    planes, at, offsets, view * n_taps, weights, n_parts, is_pure, joint_mean, tile
+                )
+                _turn_tile(tile, turns)
                 if n_kinds:
                     out = (first_code + row) * n_columns + x
                     _hash_tile(tile, thresholds, codes, out, code_plane)
@@ -215,6 +228,7 @@ def _respond_tile(
     weights: np.ndarray,
     n_parts: int,
     is_pure: bool,
+    joint_mean: bool,
     tile: np.ndarray,
 ) -> None:
     """The responses of LANES pixels; ``tile`` has 8 vectors a filter, and its parts come first."""
@@ -224,7 +238,7 @@ def _respond_tile(
         a = b = c = d = splat(0)
         for plane in range(n_planes):
             middle, weight = plane * padded + at, (group * n_planes + plane) * n_taps * size
-            centre = load(planes, middle)
+            centre = load(planes, at if joint_mean else middle)
             for tap in range(
                 first_tap, first_tap if is_pure and plane == 4 else first_tap + n_taps
             ):
@@ -256,6 +270,24 @@ def _respond_tile(
             store(tile, out + LANES, load(tile, out + 5 * LANES) + m1)
             store(tile, out + 2 * LANES, load(tile, out + 6 * LANES) + m2)
             store(tile, out + 3 * LANES, load(tile, out + 7 * LANES) + m3)
+
+
+@inlined
+def _turn_tile(tile: np.ndarray, turns: np.ndarray) -> None:
+    for member in range(len(turns)):
+        at = member * 8 * LANES
+        parts = (
+            load(tile, at),
+            load(tile, at + LANES),
+            load(tile, at + 2 * LANES),
+            load(tile, at + 3 * LANES),
+        )
+        for axis in range(4):
+            total = splat(0)
+            for part in range(4):
+                weight = splat(element(turns, 16 * member + 4 * axis + part))
+                total = multiply_add(parts[part], weight, total)
+            store(tile, at + axis * LANES, total)
 
 
 @inlined

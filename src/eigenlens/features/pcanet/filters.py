@@ -17,12 +17,12 @@ _COINCIDENT = 1e-9  # eigenvalues closer than this share of the trace count as e
 
 
 def patch_moments(
-    maps: np.ndarray, patch: tuple[int, int], row_step: int = 1
+    maps: np.ndarray, patch: tuple[int, int], row_step: int = 1, joint_mean: bool = False
 ) -> tuple[np.ndarray, int]:
     """The float64 sum of ``x x^T`` over mean-removed patches, and their number.
 
     ``x`` runs through a patch channel by channel, then row by row. Only every ``row_step``-th row
-    of patches is taken.
+    of patches is taken. Each channel loses its own mean, or all lose their ``joint_mean``.
     """
     n_maps, n_channels, height, width = maps.shape
     size = n_channels * patch[0] * patch[1]
@@ -31,38 +31,51 @@ def patch_moments(
     maps, moments = np.ascontiguousarray(maps), np.zeros((size, size))
     for start in range(0, n_rows, rows_at_once):
         patches = np.empty((size, min(rows_at_once, n_rows - start) * n_columns))
-        _gather_patches(maps, patch[0], patch[1], row_step, start, patches)
+        _gather_patches(
+            maps, patch[0], patch[1], n_channels if joint_mean else 1, row_step, start, patches
+        )
         moments += patches @ patches.T
     return moments, n_rows * n_columns
 
 
 @kernel
 def _gather_patches(
-    maps: np.ndarray, k1: int, k2: int, row_step: int, first_row: int, out: np.ndarray
+    maps: np.ndarray,
+    k1: int,
+    k2: int,
+    n_joined: int,
+    row_step: int,
+    first_row: int,
+    out: np.ndarray,
 ) -> None:
     """Fill the columns of ``out`` with patches, from the ``first_row``-th row of patches on."""
     n_rows, n_columns = (maps.shape[2] - k1) // row_step + 1, maps.shape[3] - k2 + 1
-    mean = np.empty(n_columns)
+    mean, n_taps = np.empty(n_columns), n_joined * k1 * k2
     for row in range(out.shape[1] // n_columns):
         image, y = (first_row + row) // n_rows, (first_row + row) % n_rows * row_step
-        for channel in range(maps.shape[1]):
+        for first in range(0, maps.shape[1], n_joined):
             for x in range(n_columns):
                 mean[x] = 0
-            for tap in range(k1 * k2):
-                source = maps[image, channel, y + tap // k2, tap % k2 :]
+            for tap in range(n_taps):
+                source = maps[image, first + tap // (k1 * k2), y + tap // k2 % k1, tap % k2 :]
                 for x in range(n_columns):
                     mean[x] += source[x]
             for x in range(n_columns):
-                mean[x] /= k1 * k2
-            for tap in range(k1 * k2):
-                source = maps[image, channel, y + tap // k2, tap % k2 :]
-                target = out[channel * k1 * k2 + tap, row * n_columns :]
+                mean[x] /= n_taps
+            for tap in range(n_taps):
+                source = maps[image, first + tap // (k1 * k2), y + tap // k2 % k1, tap % k2 :]
+                target = out[first * k1 * k2 + tap, row * n_columns :]
                 for x in range(n_columns):
                     target[x] = source[x] - mean[x]
 
 
 def principal_filters(
-    moments: np.ndarray, patch: tuple[int, int], n_filters: int, *, is_quaternion: bool
+    moments: np.ndarray,
+    patch: tuple[int, int],
+    n_filters: int,
+    *,
+    is_quaternion: bool,
+    joint_mean: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The leading eigenvectors of the patch covariance as a bank, and their eigenvalues.
 
@@ -73,12 +86,24 @@ def principal_filters(
         covariance = quaternion.outer_from_moments(moments.reshape(4, n_taps, 4, n_taps))
     else:  # a real matrix is a quaternion matrix, and the rules below keep its vectors real
         covariance = moments[..., None] * _ONE
-    eigenpairs = _eigenpairs(covariance, n_taps)
+    eigenpairs = _eigenpairs(covariance, len(covariance) if joint_mean else n_taps)
     values, vectors = zip(*(next(eigenpairs) for _ in range(n_filters)), strict=True)
     bank = np.stack([_fix_phase(vector) for vector in vectors])
     if not is_quaternion:
         bank = bank[..., 0].reshape(n_filters, -1, n_taps).transpose(0, 2, 1)
     return bank.reshape(n_filters, *patch, -1).copy(), np.maximum(values, 0)
+
+
+def principal_turns(moments: np.ndarray, bank: np.ndarray) -> np.ndarray:
+    """For each quaternion filter, rows along the principal axes of its response: (L, 4, 4).
+
+    The strongest comes first, and each row's first large entry is positive.
+    """
+    taps = bank.reshape(len(bank), -1, 4)
+    matrices = quaternion.projections(taps).transpose(0, 1, 3, 2).reshape(len(bank), 4, -1)
+    axes = np.linalg.eigh(matrices @ moments @ matrices.transpose(0, 2, 1))[1]
+    rows = axes.transpose(0, 2, 1)[:, ::-1].reshape(-1, 4)
+    return np.reshape([row * np.sign(row[_first_large(abs(row))]) for row in rows], (-1, 4, 4))
 
 
 def random_filters(shape: tuple[int, ...], rng: np.random.RandomState) -> np.ndarray:

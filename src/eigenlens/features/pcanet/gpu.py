@@ -55,17 +55,16 @@ def _codes(
     maps = _tensor(planes, device)
     if cascade.is_quaternion and maps.shape[1] < 4:
         maps = pad(maps.expand(n, 3, height, width), (0, 0, 0, 0, 1, 0))
-    for bank in cascade.banks[:-1]:
-        maps = _respond(maps, bank, cascade.is_quaternion, view, range(height), device).flatten(
-            0, 1
-        )
+    n_earlier = len(cascade.banks) - 1
+    for stage in range(n_earlier):
+        maps = _respond(maps, cascade, stage, view, range(height), device).flatten(0, 1)
     rows = range(view % row_step, height, row_step)[: height // row_step]
     last, thresholds = cascade.banks[-1], _tensor(cascade.thresholds, device)[..., None, None]
     code_type = torch.uint8 if len(last) <= 8 else torch.int16
     bits = (2 ** torch.arange(len(last), device=maps.device)).to(code_type)[:, None, None, None]
     pieces = []
     for piece in maps.split(max(1, _SLAB_VALUES // (maps[0].numel() * last[0, ..., 0].size))):
-        responses = _respond(piece, last, cascade.is_quaternion, view, rows, device)
+        responses = _respond(piece, cascade, n_earlier, view, rows, device)
         kinds = [
             (((responses.abs() if kind else responses) > levels) * bits).sum(1, dtype=code_type)
             for kind, levels in enumerate(thresholds)
@@ -75,13 +74,15 @@ def _codes(
 
 
 def _respond(
-    maps: torch.Tensor, bank: np.ndarray, is_quaternion: bool, view: int, rows: range, device: str
+    maps: torch.Tensor, cascade: Cascade, stage: int, view: int, rows: range, device: str
 ) -> torch.Tensor:
     """(maps, L, parts, rows, W), as a matrix product with each patch less its centre pixel."""
-    weights, taps = correlate.off_centre_taps(bank)
-    if is_quaternion:  # conj(w) x, as a real 4x4 matrix for each tap
-        units = quaternion.multiply(quaternion.conjugate(weights)[:, :, None], np.eye(4))
-        weights = units.transpose(0, 3, 1, 2)
+    bank, (joint_mean, turns) = cascade.banks[stage], cascade.options(stage)
+    weights, taps = correlate.off_centre_taps(bank, joint_mean)
+    if cascade.is_quaternion:
+        weights = quaternion.projections(weights)
+    if turns is not None:
+        weights = np.einsum("lap,lptc->latc", turns, weights)
     matrix = _tensor(weights.reshape(-1, taps.shape[1] * maps.shape[1]).astype(np.float32), device)
     margin, width = int(np.abs(taps).max()), maps.shape[3]
     padded = pad(maps, (margin,) * 4)
@@ -91,7 +92,7 @@ def _respond(
         return padded[:, :, own, margin + across : margin + across + width]
 
     patches = torch.stack([shifted(*tap) for tap in taps[view].tolist()], dim=1)
-    patches -= shifted(0, 0)[:, None]
+    patches -= shifted(0, 0)[:, None, : 1 if joint_mean else None]
     responses = matrix @ patches.flatten(1, 2).flatten(2)
     return responses.view(len(maps), len(bank), -1, len(rows), width)
 

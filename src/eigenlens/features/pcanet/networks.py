@@ -46,6 +46,7 @@ class Network(Extractor):
         contrast: bool = False,
         color_histogram: bool = False,
         contrast_covariance: bool = False,
+        principal_axes: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
         device: str = "cpu",
@@ -64,6 +65,7 @@ class Network(Extractor):
         self.contrast = contrast
         self.color_histogram = color_histogram
         self.contrast_covariance = contrast_covariance
+        self.principal_axes = principal_axes
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.device = device
@@ -198,6 +200,8 @@ class Network(Extractor):
             expect(shapes == settings.bank_shapes(n_channels), f"the filters have shapes {shapes}")
             kind = cascade.is_quaternion, cascade.contrast_levels is not None
             expect(kind == (settings.is_quaternion, settings.contrast), "another kind of filters")
+            kind = cascade.joint_mean, cascade.turns is not None
+            expect(kind == (settings.joint_mean, settings.principal_axes), "another kind of stages")
         expect([*map(type, self.extras_)] == [*map(type, self._extras())], "the extras differ")
         for extra in self.extras_:
             expect(extra.preprocessor_ == self.preprocessor_, "the preprocessors differ")
@@ -308,6 +312,9 @@ class QPCANet(Network):
         Add histograms of colour and local contrast. With ``n_filters=()`` they stand alone.
     contrast_covariance : bool, default=False
         Add the covariance of edges, spots and colours at three scales.
+    principal_axes : bool, default=False
+        Turn each filter's response onto its principal axes, in every stage, so that its four parts
+        are uncorrelated. The paper leaves them as they come.
     random_state : int, RandomState or None, default=0
         For ``filters="random"``.
     n_jobs : int, default=-1
@@ -327,20 +334,24 @@ class PCANet(Network):
     >>> net = PCANet(color="gray", n_filters=(8, 8), patch_size=7, block_size=7)
     >>> features = net.fit_transform(images)  # doctest: +SKIP
 
-    The other parameters are those of `QPCANet`. A bank has the shape (L, k1, k2, channels), with
-    one channel after the first stage.
+    The other parameters are those of `QPCANet`, but for ``principal_axes``. A bank has the shape
+    (L, k1, k2, channels), with one channel after the first stage.
 
     Parameters
     ----------
     color : "rgb" or "gray", default="rgb"
         Whether the first stage's filters span all the channels, however many, or see only luma
         (the channels' mean, if there are not three).
+    patch_mean : "channel" or "joint", default="channel"
+        Whether each channel of a patch loses its own mean, or all lose one mean, which leaves the
+        patch its hue. The QPCANet paper's RGB PCANet is probably "joint".
     """
 
     def __init__(
         self,
         *,
         color: str = "rgb",
+        patch_mean: str = "channel",
         n_filters: Any = (8, 8),
         patch_size: Any = 3,
         block_size: Any = 8,
@@ -380,6 +391,7 @@ class PCANet(Network):
             device=device,
         )
         self.color = color
+        self.patch_mean = patch_mean
 
     def settings(self) -> Settings:
         """:meta private:"""

@@ -25,6 +25,11 @@ def conjugate(q: np.ndarray) -> np.ndarray:
     return q * np.array([1, -1, -1, -1])
 
 
+def projections(taps: np.ndarray) -> np.ndarray:
+    """``sum_t conj(w_t) x_t`` of (L, taps, 4) filters, as real (L, parts, taps, x parts)."""
+    return multiply(conjugate(taps)[:, :, None], np.eye(4)).transpose(0, 3, 1, 2)
+
+
 def outer_from_moments(moments: np.ndarray) -> np.ndarray:
     """``E[x x*]`` (n, n, 4), from ``moments[a, s, b, t] = E[part a of x_s * part b of x_t]``."""
     units = np.eye(4)

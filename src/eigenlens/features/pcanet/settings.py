@@ -1,9 +1,11 @@
 """A network's parameters, checked and spelt out stage by stage, and the limits on them."""
 
 import math
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,11 @@ MAX_BLOCK_PIXELS = 2**16 - 1
 MAX_FEATURES = 2**25
 MAX_MAP_BYTES = 2**30  # of one image's feature maps
 _SWITCHES = ("sqrt", "symmetric", "contrast", "color_histogram", "contrast_covariance")
+_PARAMETERS = (
+    *("n_filters", "patch_size", "block_size", "block_overlap", "filters", "pooling", "normalize"),
+    *("n_scales", "max_pixels", "device", "patch_mean", "principal_axes", *_SWITCHES),
+)
+_recent: deque[tuple[tuple[Any, ...], str, "Settings"]] = deque(maxlen=32)
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,8 @@ class Settings:
     color_histogram: bool
     contrast_covariance: bool
     device: str
+    joint_mean: bool
+    principal_axes: bool
 
     @property
     def is_quaternion(self) -> bool:
@@ -131,11 +140,40 @@ class Settings:
 
 
 def read_settings(parameters: Mapping[str, Any], color: str) -> Settings:
-    """Check a network's parameters, as far as that is possible without images."""
+    """Check a network's parameters, as far as that is possible without images.
+
+    It is called for every batch, so the answer is kept wherever the values cannot change in place.
+    """
+    own = {name: parameters[name] for name in _PARAMETERS if name in parameters}
+    values = tuple(own.values())
+    for known, known_color, settings in tuple(_recent):
+        if known_color == color and all(map(is_, values, known)):
+            return settings
+    settings = _read(own, color)
+    if all(map(_is_frozen, values)):
+        _recent.appendleft((values, color, settings))
+    return settings
+
+
+def _is_frozen(value: Any) -> bool:
+    return (
+        all(map(_is_frozen, value))
+        if type(value) is tuple
+        else isinstance(value, str | Real | None)
+    )
+
+
+def _read(parameters: Mapping[str, Any], color: str) -> Settings:
     for name in _SWITCHES:
         check_option(name, parameters[name], (False, True))
     check_option("pooling", parameters["pooling"], ("blocks", "pyramid", "image"))
     check_option("normalize", parameters["normalize"], (None, "block"))
+    patch_mean, principal_axes = (
+        parameters.get("patch_mean", "channel"),
+        parameters.get("principal_axes", False),
+    )
+    check_option("patch_mean", patch_mean, ("channel", "joint"))
+    check_option("principal_axes", principal_axes, (False, True))
     max_pixels = parameters["max_pixels"]
     if parameters["pooling"] != "image" and (parameters["symmetric"] or max_pixels is not None):
         raise InputError(
@@ -162,6 +200,8 @@ def read_settings(parameters: Mapping[str, Any], color: str) -> Settings:
         n_scales=check_integer("n_scales", parameters["n_scales"], 1, 12),
         max_pixels=None if max_pixels is None else check_integer("max_pixels", max_pixels),
         device=check_device(parameters["device"]),
+        joint_mean=patch_mean == "joint" and color == "rgb",
+        principal_axes=bool(principal_axes),
         **{name: bool(parameters[name]) for name in _SWITCHES},
     )
 
