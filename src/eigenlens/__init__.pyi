@@ -12,6 +12,7 @@ from .images.load import load_images as load_images
 from .models.anomaly import AnomalyDetector as AnomalyDetector
 from .models.classifier import ImageClassifier as ImageClassifier
 from .models.image_features import ImageFeatures as ImageFeatures
+from .models.scene_classifier import SceneClassifier as SceneClassifier
 from .storage.model_file import load as load
 from .storage.model_file import save as save
 from .subspace.angles import principal_angles as principal_angles
@@ -25,5 +26,6 @@ from .workflows.evaluate import evaluate as evaluate
 from .workflows.features import export_features as export_features
 from .workflows.predict import predict as predict
 from .workflows.progress import show_progress as show_progress
+from .workflows.scenes import map_scene as map_scene
 
 __version__: str

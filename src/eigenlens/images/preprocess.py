@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
@@ -82,6 +83,19 @@ class Preprocessor(Saveable):
         between grey and RGB, since how they were saved is an accident; arrays (``is_array``) must
         have the channels that training saw.
         """
+        self._check_channels(image, name, is_array)
+        return self._rescale(*self._find_range(image, name, is_array)[:3])
+
+    def for_parts(self, sample: np.ndarray, name: str, *, is_array: bool = False) -> Any:
+        """`apply` for every part of a scene, on the scale that a ``sample`` of it shows.
+
+        Judged alone, a cloud or a shadow could seem to be on another scale.
+        """
+        self._check_channels(sample, name, is_array)
+        _, low, high, white = self._find_range(sample, name, is_array)
+        return partial(self._rescale, low=low, high=white or high)
+
+    def _check_channels(self, image: np.ndarray, name: str, is_array: bool) -> None:
         found = image.shape[2]
         if found != self.n_channels and (
             {found, self.n_channels} != {1, 3} or (is_array and not self.mixes_grey)
@@ -90,10 +104,15 @@ class Preprocessor(Saveable):
                 f"The model takes {count_channels(self.n_channels)}, but {name} has {found}: "
                 f"its shape is {image.shape}."
             )
-        image = self._scale(image, name, is_array)
-        if found == self.n_channels:
+
+    def _rescale(self, image: np.ndarray, low: float, high: float) -> np.ndarray:
+        if image.dtype != np.uint8 or (low, high) != (0, 255):
+            image = np.subtract(image, low, dtype=np.result_type(image.dtype, np.float32))
+            image *= 255 / (high - low)
+            image = image.astype(np.float32, copy=False)
+        if image.shape[2] == self.n_channels:
             return image
-        return luma(image) if found == 3 else np.repeat(image, 3, axis=2)
+        return luma(image) if image.shape[2] == 3 else np.repeat(image, 3, axis=2)
 
     def as_grey(self) -> "Preprocessor":
         """The one-channel preprocessor for the same data, which converts RGB to luma."""
@@ -124,15 +143,18 @@ class Preprocessor(Saveable):
             )
         return replace(self, n_channels=n_channels, mixes_grey=True)
 
-    def _scale(self, image: np.ndarray, name: str, is_array: bool) -> np.ndarray:
+    def _find_range(
+        self, image: np.ndarray, name: str, is_array: bool
+    ) -> tuple[np.ndarray, float, float, int | None]:
+        """The image or its uint8 twin, that one's black and white, and a twin's former white."""
         low, high = self.low, self.high
         if low == 0 and high in (1, 255, 65535):  # the ranges on which 8-bit pictures lie
             if image.dtype == np.uint8:
-                return image
+                return image, 0, 255, None
             are_integers = high == 1 and image.dtype.kind != "f"
             for white in (255, 65535) if are_integers else (int(high),):
                 if (levels := as_levels(image, white)) is not None:
-                    return levels
+                    return levels, 0, 255, white
         darkest, brightest = float(image.min()), float(image.max())
         trained = "8-bit images (uint8, or floats from 0 to 1)"
         if (low, high) != (0, 1):
@@ -150,9 +172,7 @@ class Preprocessor(Saveable):
             )
         if self.n_channels == 4:  # a shift would change the quaternions themselves
             low, high = 0.0, max(-low, high)
-        shifted = np.subtract(image, low, dtype=np.result_type(image.dtype, np.float32))
-        shifted *= 255 / (high - low)
-        return shifted.astype(np.float32, copy=False)
+        return image, low, high, None
 
     def _fits_deep_range(self, image: np.ndarray, peak: float) -> bool:
         reach = max(-self.low, self.high)

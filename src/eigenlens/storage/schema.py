@@ -100,6 +100,18 @@ SCHEMA = {
         "models.anomaly:AnomalyDetector",
         "threshold_ layout_ typical_shape_ n_images_ cautions_ preprocessor_ extractor_ normality_",
     ),
+    "surroundings": Entry(
+        "features.surroundings:Surroundings",
+        "window_size black white centre components n_textured filters",
+    ),
+    "pixel_head": Entry("heads.pixels:PixelHead", "projection offsets weights intercepts"),
+    "scene_validation": Entry(
+        "models.scene_selection:SceneValidation", "held_out n_groups confusion accuracy_interval"
+    ),
+    "scene_classifier": Entry(
+        "models.scene_classifier:SceneClassifier",
+        "classes_ class_counts_ validation_ cautions_ surroundings_ head_ novelty_limit_",
+    ),
     "image_features": Entry("models.image_features:ImageFeatures", "recipe_ union_"),
     "image_classifier": Entry(
         "models.classifier:ImageClassifier",
