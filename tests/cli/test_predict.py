@@ -91,7 +91,7 @@ def test_a_name_that_is_not_text_is_spelt_out(cli, model_file, photos):
 def test_a_failure_leaves_the_earlier_csv(cli, model_file, photos, monkeypatch, failure, status):
     assess = eigenlens.ImageClassifier.assess
 
-    def fail_midway(model, X):
+    def fail_midway(model, X, **options):
         yield next(assess(model, X))
         raise failure
 
@@ -139,7 +139,7 @@ def test_stdin_may_have_windows_line_ends_blank_lines_or_nothing(
 
 @pytest.mark.parametrize("flags", [[], ["--json"]])
 def test_an_early_error_prints_no_header(cli, model_file, photos, monkeypatch, flags):
-    def fail(model, X):
+    def fail(model, X, **options):
         raise eigenlens.InputError("No.")
         yield
 

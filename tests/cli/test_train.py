@@ -104,8 +104,29 @@ def test_copies_across_classes_and_splits_are_reported(cli, own_photos):
     assert "2 identical images" in Path("page.html").read_text(encoding="utf-8")
 
 
+def test_an_operating_point_is_stored_and_its_price_is_shown(cli, own_photos):
+    for number in range(3):  # to catch these, some true dots must raise the alarm
+        Path(f"photos/train/dots/dots_{number}.png").rename(f"photos/train/noise/{number}.png")
+    result = cli("train", "photos", *QUICK, "--catch", "noise=100%", "--json").json
+    point = result["operating_point"]
+    assert (point["classes"], point["wanted_recall"], point["recall"]) == (["noise"], 1, 1)
+    assert point["false_alarm_rate"] > 0
+    labels = [row["label"] for row in cli("predict", "m", "photos/test").rows]
+    assert labels == eigenlens.load("m").predict(eigenlens.find_images("photos/test")[0]).tolist()
+    assert result["catch"]["false_alarm_rate"] == (labels.count("noise") - 4) / 8 > 0
+    assert "catches 100.0% of noise" in cli("evaluate", "m", "photos").out
+
+
+def test_a_lists_columns_can_be_named(cli, photos):
+    rows = map("{},{}\n".format, *eigenlens.find_images(photos))
+    Path("list.csv").write_text("".join(["shot,verdict\n", *rows]))
+    flags = "--path-column", "shot", "--label-column", "verdict", "--json"
+    assert cli("train", "list.csv", *QUICK, *flags, "--test", photos / "test").json["accuracy"] == 1
+    assert cli("evaluate", "m", "list.csv", *flags).json["n_in_training"] == 24
+
+
 def test_poor_accuracy_gets_advice(cli, photos):
-    assert "pretrained" in cli("train", photos / "train", *QUICK, "--label-pattern", r"\d").err
+    assert "--backbone" in cli("train", photos / "train", *QUICK, "--label-pattern", r"\d").err
 
 
 def test_the_network_flags_reach_the_network(cli, photos):
@@ -194,6 +215,10 @@ def test_deep_bands_are_chosen_and_drawn_in_the_report(cli):
         ("--head cnn", "'cnn'"),
         ("--max-depth 3", "--max-depth is for --head tree"),
         ("--head tree --n-estimators 3", "--head forest"),
+        ("--catch dots", "'dots'"),
+        ("--catch dots=120", "'dots=120'"),
+        ("--catch spots=95%", "no class 'spots'"),
+        ("--patch-mean joint", "--network pcanet-rgb"),
         ("--compress 0", "not 0"),
         ("--bands 0", "not 0"),
         ("--device abacus", "abacus"),

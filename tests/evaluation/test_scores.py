@@ -66,8 +66,8 @@ def test_copies_conflict_only_across_classes_and_groups_are_no_copies():
         ([3, 23], False),
     ]
     assert audit.n_duplicates == 2
-    found = audit_training(model.fit(images, labels, rows % 5), images, rows % 5).conflicts
-    assert [conflict.positions for conflict in found] == [[2, 12]]
+    found = audit_training(model.fit(images, labels, rows % 5), images).conflicts
+    assert [conflict.positions for conflict in found] == [[2, 12], [3, 23]]
 
 
 def test_text_is_shown_as_text():

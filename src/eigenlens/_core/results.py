@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from eigenlens._core.cautions import Caution
 from eigenlens._core.errors import InputError, UnreadableImageError
-from eigenlens._core.text import count, printable, some  # noqa: F401
+from eigenlens._core.text import count, printable
 
 
 class Skipped(NamedTuple):

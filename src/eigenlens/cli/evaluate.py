@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+import typer
+
 from eigenlens.cli import options
 from eigenlens.cli.terminal import note, tell
 
@@ -9,12 +11,16 @@ EXAMPLE = "eigenlens evaluate photos.model photos/test --report report.html"
 
 
 def evaluate(
+    context: typer.Context,
     model_file: options.Model,
     data: Annotated[list[str], options.argument("DATA...", "Class folders, or a CSV list.")],
     report: options.Report = None,
     group_by: options.GroupBy = None,
     exclude: options.Exclude = None,
     label_pattern: options.LabelPattern = None,
+    path_column: options.PathColumn = None,
+    label_column: options.LabelColumn = None,
+    split_column: options.SplitColumn = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     jobs: options.Jobs = -1,
@@ -30,7 +36,7 @@ def evaluate(
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
         model = load_model(model_file, jobs=jobs, device=device)
-        rules = {"exclude": exclude, "label_pattern": label_pattern, "group_by": group_by}
+        rules = options.finding_rules(context.params)
         sets = labelled_sets(data, classes=class_names(model), **rules)
         check_outputs({"report": report}, [model_file, *data], lambda: joined(sets).paths)
         test = joined([scoring_part(found) for found in sets])

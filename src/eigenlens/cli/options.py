@@ -1,5 +1,6 @@
 """The arguments and options that several commands share, and the reading of sizes and lists."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
@@ -49,6 +50,10 @@ Exclude = Annotated[
 LabelPattern = Annotated[
     str | None, option("REGEX", r"Take labels from the file names, as in '^(\w+?)_'.")
 ]
+_LISTS = "Columns of a CSV list (by default, found by their names)"
+PathColumn = Annotated[str | None, option("NAME", "The files.", panel=_LISTS)]
+LabelColumn = Annotated[str | None, option("NAME", "The classes.", panel=_LISTS)]
+SplitColumn = Annotated[str | None, option("NAME", "train, val or test.", panel=_LISTS)]
 GroupBy = Annotated[
     str | None,
     option("RULE", "Images that belong together: 'subfolder', a column, or a regex."),
@@ -63,6 +68,12 @@ Device = Annotated[str, choice("cpu cuda", "By default, cpu.", panel=_RUN)]
 Scheduler = Annotated[
     str | None, option("ADDRESS", "Spread the work over this Dask cluster.", panel=_RUN)
 ]
+
+
+def finding_rules(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a command's flags that say how to find labelled images."""
+    names = "exclude label_pattern group_by path_column label_column split_column"
+    return {name: flags[name] or None for name in names.split()}
 
 
 def read_size(flag: str, text: str) -> int | tuple[int, int]:

@@ -1,6 +1,7 @@
 """From the flags of `train` to an unfitted classifier."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from typing import Any
 from zipfile import BadZipFile
 
@@ -12,6 +13,7 @@ from eigenlens._core.checks import check_integer, check_option
 from eigenlens._core.errors import InputError
 from eigenlens.cli.options import read_numbers, read_size
 from eigenlens.cli.running import load_classifier
+from eigenlens.datasets.dataset import same_text
 from eigenlens.features.pcanet.networks import Network
 from eigenlens.heads.table import HEADS, default_head, head_name, make_head
 from eigenlens.storage.model_file import read_versions
@@ -22,15 +24,16 @@ _COLORS = {"qpcanet": None, "pcanet-rgb": "rgb", "pcanet-gray": "gray"}
 _NETWORK_FLAGS = (
     *("n_filters", "patch_size", "block_size", "block_overlap", "filters", "pooling"),
     *("normalize", "sqrt", "n_scales", "symmetric", "max_pixels"),
-    *("contrast", "color_histogram", "contrast_covariance"),
+    *("contrast", "color_histogram", "contrast_covariance", "patch_mean", "principal_axes"),
 )
+_OWN_FLAGS = {"patch_mean": "pcanet-rgb", "principal_axes": "qpcanet"}
 _HEAD_FLAGS = (  # each sets the parameter of its name, in whichever heads have one
     *("alpha", "gamma", "max_landmarks", "cost", "max_depth", "n_components", "learner", "solver"),
-    *("ridge", "n_atoms", "n_nonzero", "softness", "n_estimators", "max_samples"),
+    *("ridge", "n_atoms", "n_nonzero", "softness", "n_estimators", "max_samples", "multi_class"),
 )
 
 
-def classifier_from(parameters: Mapping[str, Any]) -> Any:
+def classifier_from(parameters: Mapping[str, Any], classes: Collection[str]) -> Any:
     """The defaults or an earlier model's choices, changed by whichever flags were given."""
     flags = {name: v for name, v in parameters.items() if v is not None and v is not False}
     if "seed" in flags:
@@ -54,8 +57,9 @@ def classifier_from(parameters: Mapping[str, Any]) -> Any:
         settings["image_size"] = read_size("--image-size", flags["image_size"])
     if "bands" in flags:
         settings["bands"] = read_numbers("--bands", flags["bands"])
-    if "compress" in flags:
-        settings["compress"] = flags["compress"]
+    if "catch" in flags:
+        settings["operating_point"] = _operating_point(flags["catch"], classes)
+    settings |= {name: flags[name] for name in ("compress", "backbone") if name in flags}
     usual_head = default_head(settings.get("features"))
     return eigenlens.ImageClassifier(**settings).set_params(
         head=_head(flags, settings.get("head"), usual_head),
@@ -77,6 +81,17 @@ def _choices_of(path: str) -> Flags:
     return choices | ({"image_size": shapes.pop()} if len(shapes) == 1 else {})
 
 
+def _operating_point(text: str, classes: Collection[str]) -> tuple[list[str], float]:
+    """Read "defect=95%", "defect=0.95" or "crack,dent=95"."""
+    match = re.fullmatch(r"(.+)=\s*(\d+\.?\d*|\.\d+)\s*(%?)", same_text(text))
+    share = float(match[2]) if match else 0
+    if match and (match[3] or share > 1):
+        share /= 100
+    if not match or not 0 < share <= 1:
+        raise InputError(f"--catch takes a class and a share, such as defect=95%, not {text!r}.")
+    return [match[1]] if match[1] in classes else match[1].split(","), share
+
+
 def _network(flags: Flags, earlier: Any) -> Any:
     settings = {} if earlier is None else earlier.get_params()
     color = settings.pop("color", None)
@@ -93,6 +108,11 @@ def _network(flags: Flags, earlier: Any) -> Any:
         settings[name] = readers[name](flags[name]) if name in readers else flags[name]
     if "seed" in flags:
         settings["random_state"] = flags["seed"]
+    for name, owner in _OWN_FLAGS.items():
+        if color != _COLORS[owner]:
+            if name in flags:
+                raise InputError(f"{_flag(name)} is for --network {owner}.")
+            settings.pop(name, None)
     kind = eigenlens.QPCANet if color is None else eigenlens.PCANet
     network = kind(**settings, **({} if color is None else {"color": color}))
     if "patch_size" in flags:

@@ -8,7 +8,7 @@ from typing import Any
 
 from eigenlens._core.cautions import Caution
 from eigenlens._core.results import Result, Table
-from eigenlens._core.text import count, printable, some  # noqa: F401
+from eigenlens._core.text import count, printable
 
 FAILED = 1
 INCOMPLETE = 3  # the output was written, but some images could not be used

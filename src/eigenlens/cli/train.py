@@ -30,6 +30,9 @@ def train(
     group_by: options.GroupBy = None,
     exclude: options.Exclude = None,
     label_pattern: options.LabelPattern = None,
+    path_column: options.PathColumn = None,
+    label_column: options.LabelColumn = None,
+    split_column: options.SplitColumn = None,
     labels: scene.Labels = None,
     field: scene.Field = None,
     layer: scene.Layer = None,
@@ -40,6 +43,12 @@ def train(
     # settings.py reads the options from here to max_samples, by name.
     recipe: Annotated[
         str | None, choice("texture oriented layout object color", panel=_MODEL)
+    ] = None,
+    backbone: Annotated[
+        str | None, _model("NAME", "Blend in a pretrained network: facebook/dinov2-small.")
+    ] = None,
+    catch: Annotated[
+        str | None, _model("CLASS=SHARE", "Catch this much of a class: defect=95%.")
     ] = None,
     like: Annotated[str | None, _model("MODEL", "Reuse this model's choices.")] = None,
     image_size: Annotated[
@@ -78,6 +87,13 @@ def train(
     contrast_covariance: Annotated[
         bool, _network(None, "Add covariances of edges and colours.", "--contrast-covariance")
     ] = False,
+    patch_mean: Annotated[
+        str | None,
+        choice("channel joint", "pcanet-rgb: the mean that a patch loses.", panel=_NETWORK),
+    ] = None,
+    principal_axes: Annotated[
+        bool, _network(None, "qpcanet: turn responses onto their axes.", "--principal-axes")
+    ] = False,
     head: Annotated[
         str | None,
         choice("ridge svm tree forest", "By default ridge, or svm after a network.", panel=_HEAD),
@@ -86,6 +102,7 @@ def train(
     gamma: Annotated[float | None, _head("X", "ridge: how narrow the kernel is.")] = None,
     max_landmarks: Annotated[int | None, _head("N", "ridge: the most images to keep.")] = None,
     cost: Annotated[float | None, _head("X", "svm: C (1000).", "--cost", "-C")] = None,
+    multi_class: Annotated[str | None, choice("ovr ovo", "For svm (ovr).", panel=_HEAD)] = None,
     max_depth: Annotated[int | None, _tree("N", "The deepest split; the root is 1.")] = None,
     n_components: Annotated[
         str | None, _tree("LIST", "A split's rows, by depth: 48, or all,all,128.")
@@ -112,9 +129,7 @@ def train(
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
         if scene.is_for_scenes(context.params):
             return scene.train_on_scenes(context.params)
-        found = find_training_data(
-            data, test, group_by=group_by, exclude=exclude, label_pattern=label_pattern
-        )
+        found = find_training_data(data, test, **options.finding_rules(context.params))
         check_outputs(
             {"model": output, "report": report},
             [*data, test, like, filters],
@@ -122,4 +137,5 @@ def train(
         )
         from eigenlens.cli.settings import classifier_from
 
-        train_and_tell(classifier_from(context.params), found, output, report, as_json)
+        model = classifier_from(context.params, set(found.train.labels.tolist()))
+        train_and_tell(model, found, output, report, as_json)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,8 +26,11 @@ from eigenlens.datasets.dataset import Dataset
 _POOR = 0.85  # balanced accuracy
 _ADVICE = (
     "Accuracy is low. What usually helps: more images of each class; mending wrong labels "
-    "(--report lists suspects); cropping to the subject; a larger --image-size for fine detail. "
-    "For everyday objects in varied poses and scenes, a pretrained network does better."
+    "(--report lists suspects); cropping to the subject; a larger --image-size for fine detail."
+)
+_BACKBONE_ADVICE = (
+    " For everyday objects in varied poses and scenes, blend in a pretrained network with "
+    "--backbone facebook/dinov2-small."
 )
 _LINE = 100
 
@@ -47,6 +51,8 @@ def find_training_data(
     for found in split_sets:
         note(f"{found.origin} is split ({', '.join(found.split_names)}): training on train.")
     if test is not None:
+        if Path(test).is_dir():  # the columns are then those of the training list alone
+            options = {name: rule for name, rule in options.items() if "column" not in name}
         find_test = partial(labelled_sets, [test], classes=set(train.labels.tolist()), **options)
         try:
             split_sets = find_test(group_by=group_by)
@@ -63,7 +69,7 @@ def train_and_tell(
     train, test = data.train, None
     _note_classes(train)
     model.fit(train.paths, train.labels, train.groups, skip_unreadable=True)
-    audit = eigenlens.audit_training(model, train.paths, train.groups)
+    audit = eigenlens.audit_training(model, train.paths)
     warn_of_skipped(audit.skipped, "training image")
     if lost := sorted(set(train.labels.tolist()) - set(class_names(model))):
         warn(f"The model lacks {some(lost)}: no image of theirs could be read.")
@@ -84,9 +90,9 @@ def train_and_tell(
         skipped = [*audit.skipped, *(test.skipped if test else ())]
         say_json({"model": output, **facts, **unreadable_facts(skipped)})
     else:
-        say_table([*description.summary, *([("Test", test.headline())] if test else [])], "<<")
+        say_table([*description.summary, *(test.summary() if test else ())], "<<")
     if any(found and found.balanced_accuracy < _POOR for found in (model.validation_, test)):
-        note(_ADVICE)
+        note(_ADVICE + ("" if getattr(model, "backbone", None) else _BACKBONE_ADVICE))
 
 
 def _note_classes(train: Dataset) -> None:

@@ -67,11 +67,10 @@ def suspect_labels(model: Any, paths: np.ndarray) -> list[Suspect]:
     ]
 
 
-def conflicting_copies(model: Any, paths: np.ndarray, *, had_groups: bool) -> list[Conflict]:
+def conflicting_copies(model: Any, paths: np.ndarray) -> list[Conflict]:
     """The pictures that have more than one label."""
     notes, names = model.training_notes_, class_names(model)
-    # Training groups near copies together, but those cannot be told from the user's own groups.
-    keys = np.unique(notes.digests if had_groups else notes.groups, return_inverse=True)[1]
+    keys = np.unique(notes.copies, return_inverse=True)[1]
     labelled_keys = np.unique(np.column_stack([keys, notes.labels]), axis=0)[:, 0]
     shared = np.flatnonzero(np.isin(keys, np.flatnonzero(np.bincount(labelled_keys) > 1)))
     copies: dict[int, list[int]] = {}
@@ -107,7 +106,8 @@ def held_out_scores(model: Any) -> Scores | None:
         names=class_names(model),
         positions=notes.positions[rows],
         truth=notes.labels[rows],
-        predicted=notes.held_out_proba[rows].argmax(axis=1),
+        predicted=notes.held_out_predicted[rows],
         proba=notes.held_out_proba[rows],
         groups=None,
+        related=notes.groups[rows],
     )

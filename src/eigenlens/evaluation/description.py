@@ -1,9 +1,9 @@
 """A model in plain values and plain words."""
 
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
 
-from eigenlens._core.text import class_names, count
+from eigenlens._core.text import class_names, count, percent, some
 from eigenlens.evaluation.scores import accuracy_words
 from eigenlens.heads.table import HEADS, head_name
 
@@ -16,7 +16,7 @@ _PRIVACY = {
 def model_facts(model: Any) -> dict[str, Any]:
     """What ``--json`` says of a model."""
     recipe, validation = model.recipe_, model.validation_
-    preprocessor = model.preprocessor_
+    preprocessor, notes = model.preprocessor_, getattr(model, "training_notes_", None)
     pixel_range = [preprocessor.low, preprocessor.high]
     return {
         "classes": class_names(model),
@@ -37,10 +37,13 @@ def model_facts(model: Any) -> dict[str, Any]:
         "pixel_range": [0, 255] if pixel_range == [0, 1] else pixel_range,
         "holds_training_features": holds_training_features(model),
         "validation_accuracy": validation and validation.accuracy,
+        "validation_interval": validation and validation.interval,
         "validation_balanced_accuracy": validation and validation.balanced_accuracy,
         "validation_chance": validation and validation.chance,
-        "validation_balanced_chance": validation and 1 / validation.n_classes,
+        "validation_balanced_chance": validation and validation.balanced_chance,
         "n_validation_images": validation.n_images if validation else 0,
+        "neighbours_accuracy": notes and notes.neighbours_accuracy,
+        "operating_point": _operating_point(model),
     }
 
 
@@ -56,7 +59,7 @@ def model_summary(model: Any) -> list[tuple[str, str]]:
     if facts["compress"]:
         head += f", on features compressed to {facts['compress']}"
     trained_on = count(facts["n_training_images"], "image")
-    return [
+    rows = [
         ("Trained on", f"{trained_on} in {count(len(model.classes_), 'class')}"),
         ("Images", images),
         ("Features", model.recipe_.describe() if model.recipe_ else _extractor_words(model)),
@@ -64,6 +67,26 @@ def model_summary(model: Any) -> list[tuple[str, str]]:
         ("Privacy", _PRIVACY[facts["holds_training_features"]]),
         ("Validation", _validation_words(model)),
     ]
+    if facts["neighbours_accuracy"] is not None:
+        words = (
+            f"accuracy {percent(facts['neighbours_accuracy'])} with neighbouring files held out "
+            "together: another scene or day may do no better"
+        )
+        rows.append(("By file order", words))
+    if point := facts["operating_point"]:
+        words = catch_words(point["classes"], point["recall"], point["false_alarm_rate"])
+        rows.append(
+            ("Operating point", f"{words}, held out ({percent(point['wanted_recall'])} wanted)")
+        )
+    return rows
+
+
+def catch_words(classes: list[str], recall: float | None, false_alarm_rate: float | None) -> str:
+    """What an operating point catches, and its price."""
+    return (
+        f"catches {percent(recall)} of {some(classes)}, "
+        f"with false alarms on {percent(false_alarm_rate)} of the others"
+    )
 
 
 def holds_training_features(model: Any) -> bool:
@@ -83,6 +106,14 @@ def filter_banks(model: Any) -> list[tuple[str, Any]]:
         for network, role in pairs
         if getattr(network, "filters_", None)
     ]
+
+
+def _operating_point(model: Any) -> dict[str, Any] | None:
+    if (point := model.operating_point_) is None:
+        return None
+    names = "threshold", "wanted_recall", "recall", "false_alarm_rate"
+    classes = list(compress(class_names(model), point.is_caught))
+    return {"classes": classes} | {name: getattr(point, name) for name in names}
 
 
 def _extractor_words(model: Any) -> str:
@@ -112,7 +143,7 @@ def _validation_words(model: Any) -> str:
     if (found := model.validation_) is None:
         reason = "no image could be held out" if model.validate else "it was turned off"
         return f"none: {reason}"
-    words = accuracy_words(found, 1 / found.n_classes, count(found.n_images, "held-out image"))
+    words = accuracy_words(found, count(found.n_images, "held-out image"))
     if found.n_classes < len(model.classes_):
         words += f" from only {found.n_classes} of the {len(model.classes_)} classes"
     return words

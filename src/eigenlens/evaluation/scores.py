@@ -1,7 +1,7 @@
 """Score predictions against known labels."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -80,6 +80,8 @@ class Scores:
         Positions in ``names``.
     proba : ndarray of shape (n, n_classes)
     groups : ndarray of shape (n,), or None
+    related : ndarray of shape (n,), or None
+        Groups that widen the interval, but are not scored.
     """
 
     names: list[str]
@@ -88,6 +90,7 @@ class Scores:
     predicted: np.ndarray
     proba: np.ndarray
     groups: np.ndarray | None
+    related: np.ndarray | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -109,7 +112,9 @@ class Scores:
     @cached_property
     def interval(self) -> tuple[float, float]:
         """The 95% interval of ``accuracy``, wider where the images of a group err together."""
-        return accuracy_interval(self.is_right, self.groups)
+        return accuracy_interval(
+            self.is_right, self.groups if self.related is None else self.related
+        )
 
     @property
     def chance(self) -> float:
@@ -189,7 +194,7 @@ class Scores:
 
     def headline(self) -> str:
         """The main figures in one line."""
-        return accuracy_words(self, self.balanced_chance, count(len(self), "image"))
+        return accuracy_words(self, count(len(self), "image"))
 
     def tables(self) -> list[Table]:
         """The totals, each class's scores, the commonest confusions and the weakest groups."""
@@ -261,13 +266,12 @@ class Scores:
         return [row.label == row.predicted for row in self.per_group if row.label is not None]
 
 
-def accuracy_words(found: Any, balanced_chance: float, images: str) -> str:
+def accuracy_words(found: Any, images: str) -> str:
     """Test scores or a model's estimate in one line, each accuracy beside its own chance level."""
-    interval = getattr(found, "interval", None)
-    within = f" ({interval_words(interval)})" if interval else ""
+    within = f" ({interval_words(found.interval)})" if found.interval else ""
     return (
         f"accuracy {percent(found.accuracy)}{within}, chance {percent(found.chance)}; "
-        f"balanced {percent(found.balanced_accuracy)}, chance {percent(balanced_chance)}; "
+        f"balanced {percent(found.balanced_accuracy)}, chance {percent(found.balanced_chance)}; "
         f"on {images}"
     )
 

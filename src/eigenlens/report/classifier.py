@@ -45,7 +45,7 @@ def write_report(
         path,
         "classifier.html",
         title=title,
-        summary=model_summary(model),
+        summary=[*model_summary(model), *(test.summary() if test else ())],
         results=[result for result in (training, test) if result],
         scores=scores,
         test=test,

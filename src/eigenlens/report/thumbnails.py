@@ -24,7 +24,7 @@ class Thumbnail(NamedTuple):
 
 def thumbnails(model: Any, images: NamedImages, positions: Iterable[int]) -> dict[int, Thumbnail]:
     """The images at some positions, in the bands that the model sees."""
-    source = as_source(images.source, min_side=THUMBNAIL_SIDE, bands=model.bands)
+    source = as_source(model.preprocessor_.source(images.source), min_side=THUMBNAIL_SIDE)
     distinct = list(dict.fromkeys(map(int, positions)))
 
     def draw(position: int) -> Thumbnail:

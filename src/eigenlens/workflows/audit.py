@@ -92,7 +92,7 @@ class TrainingAudit(Result):
         write_report(path, self.model, title=title or Path(path).stem, test=test, training=self)
 
 
-def audit_training(model: Any, images: Any, groups: Any = None) -> TrainingAudit:
+def audit_training(model: Any, images: Any) -> TrainingAudit:
     """Find the training images whose labels look wrong, and those that lie in several classes.
 
     It reads what training noted, so it costs next to nothing.
@@ -119,7 +119,7 @@ def audit_training(model: Any, images: Any, groups: Any = None) -> TrainingAudit
         model=model,
         images=named,
         suspects=audit.suspect_labels(model, named.names),
-        conflicts=audit.conflicting_copies(model, named.names, had_groups=groups is not None),
+        conflicts=audit.conflicting_copies(model, named.names),
         n_duplicates=audit.count_repeats(model),
         cautions=list(model.cautions_),
         skipped=Skipped.among(named.names, notes.positions, notes.unreadable),

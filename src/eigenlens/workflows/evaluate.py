@@ -4,21 +4,30 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from eigenlens._core.cautions import Caution
 from eigenlens._core.errors import InputError
 from eigenlens._core.inputs import check_groups, check_labels
-from eigenlens._core.results import Result, Skipped, unreadable_facts
-from eigenlens._core.text import class_names, count, some
+from eigenlens._core.results import Result, Skipped, Table, unreadable_facts
+from eigenlens._core.text import class_names, count, percent, some
 from eigenlens.datasets.dataset import same_text
+from eigenlens.evaluation.description import catch_words
 from eigenlens.evaluation.named import NamedImages
 from eigenlens.evaluation.scores import Scores
 from eigenlens.evaluation.shift import ShiftTest
 from eigenlens.storage.atomic import StrPath
 from eigenlens.workflows.describe import check_classifier
+
+
+class Catch(NamedTuple):
+    """The shares of some classes' images, and of the others, that raised the alarm."""
+
+    classes: list[str]
+    recall: float | None
+    false_alarm_rate: float | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,11 +58,40 @@ class Evaluation(Scores, Result):
         """The names of the images that were scored."""
         return self.images.names[self.positions]
 
+    @property
+    def catch(self) -> Catch | None:
+        """How the model's operating point fared on these images, if it has one."""
+        if (point := self.model.operating_point_) is None:
+            return None
+        caught = np.flatnonzero(point.is_caught)
+        is_target, is_alarm = np.isin(self.truth, caught), np.isin(self.predicted, caught)
+        rates = (
+            float(is_alarm[own].mean()) if own.any() else None for own in (is_target, ~is_target)
+        )
+        return Catch([self.names[label] for label in caught], *rates)
+
+    def summary(self) -> list[tuple[str, str]]:
+        """Headings and sentences, to follow the model's own.
+
+        :meta private:
+        """
+        rows = [("Test", self.headline())]
+        if len(self.names) == 2 and self.auroc is not None:
+            rows.append(("Test AUROC", percent(self.auroc)))
+        return rows + ([("Test alarms", catch_words(*self.catch))] if self.catch else [])
+
+    def tables(self) -> list[Table]:
+        """:meta private:"""
+        totals, *others = super().tables()
+        point = [Table([("Operating point", catch_words(*self.catch))], "<<")] if self.catch else []
+        return [totals, *point, *others]
+
     def facts(self) -> dict[str, Any]:
         """:meta private:"""
         has_new = len(self.in_training) + len(self.skipped) < len(self.images)
         return {
             **super().facts(),
+            **({"catch": self.catch._asdict()} if self.catch else {}),
             "n_unfamiliar": self.n_unfamiliar,
             **unreadable_facts(self.skipped),
             "n_in_training": len(self.in_training),
@@ -136,7 +174,7 @@ def _assess(model: Any, images: NamedImages) -> tuple[dict[int, InputError], lis
     for part in model.assess(images.source):
         errors |= {n_rows + row: error for row, error in part.errors.items()}
         n_rows += len(part.names)
-        columns.append((part.proba.argmax(axis=1), part.proba, part.remoteness, part.in_training))
+        columns.append((part.predicted, part.proba, part.remoteness, part.in_training))
     if len(errors) == n_rows:
         raise InputError(f"No image could be scored. {errors[0]}")
     return errors, [np.concatenate(column) for column in zip(*columns, strict=True)]

@@ -88,7 +88,7 @@ class Predictions(Result):
         images : as for `predict`
         """
         images, paths = self._with_paths(images)
-        for part in self.model.assess(images):
+        for part in self._assess(images):
             given = list(islice(paths, len(part.names)))
             rows = self._rows_of(part, given)
             for row, error in part.errors.items():
@@ -132,16 +132,18 @@ class Predictions(Result):
             entry.pop("probabilities", None)
         return entry
 
+    def _assess(self, images: Any) -> Iterator[Any]:
+        return self.model.assess(images, recognise=False)
+
     def _rows_of(self, part: Any, paths: list[str]) -> list[Any]:
         """A row for each image of an assessment. Those of unusable images are replaced later."""
         names, wanted = class_names(self.model), self.probability_names
-        predicted = part.proba.argmax(axis=1)
         usable = [row for row in range(len(paths)) if row not in part.errors]
         self._shift.add(part.remoteness[usable], part.proba[usable])
         self.n_unfamiliar += int(part.unfamiliar[usable].sum())
         largest = _OVERSIZED * math.prod(self.model.typical_shape_)
         self.n_oversized += int((part.shapes[usable].prod(axis=1) >= largest).sum())
-        columns = predicted.tolist(), part.unfamiliar.tolist(), part.remoteness.tolist()
+        columns = part.predicted.tolist(), part.unfamiliar.tolist(), part.remoteness.tolist()
         return [
             Prediction(
                 path,
