@@ -15,7 +15,8 @@ from eigenlens._core.cautions import Caution
 from eigenlens._core.errors import InputError
 from eigenlens._core.progress import reporting
 from eigenlens._core.text import count, percent
-from eigenlens.datasets.walk import iter_image_paths
+from eigenlens.datasets.exclusion import Exclusion
+from eigenlens.datasets.walk import Folder
 from eigenlens.images.georeference import Georeference
 from eigenlens.images.raster import Raster
 from eigenlens.images.raster_files import GDAL_SUFFIXES, open_raster
@@ -47,7 +48,8 @@ def find_scenes(scenes: Any) -> list[Any]:
         found = [scene for member in scenes for scene in find_scenes(member)]
     else:
         others = (p for p in Path(scenes).rglob("[!.]*") if p.suffix.lower() in _SCENE_SUFFIXES)
-        found = sorted(set(map(os.path.normpath, [*iter_image_paths(scenes), *map(str, others)])))
+        images = Folder(os.fspath(scenes), Exclusion(None)).walk()
+        found = sorted(set(map(os.path.normpath, [*images, *map(str, others)])))
     if not found:
         raise InputError(f"There are no scenes in {scenes}.")
     return found

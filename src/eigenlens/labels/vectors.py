@@ -116,9 +116,11 @@ class Outlines:
 def _choose_layer(path: str, layer: str | None) -> str:
     import pyogrio
 
-    names = [name for name, kind in pyogrio.list_layers(Path(path).absolute()) if kind is not None]
+    names = [
+        str(name) for name, kind in pyogrio.list_layers(Path(path).absolute()) if kind is not None
+    ]
     if layer in names or (layer is None and len(names) == 1):
-        return str(layer or names[0])
+        return layer or names[0]
     lack = "several layers" if layer is None else f"no layer {layer!r}"
     raise InputError(
         f"{path} has {lack}: choose the layer among {', '.join(names)}."
