@@ -80,6 +80,8 @@ def test_damage_gives_rows_or_a_message(read):
         ("path,label\nx/a.jpg,Cr\nx/d.jpg,cr", "Line 3 .* 'cr', but line 2 has 'Cr'"),
         ("path,label\nx/a.jpg,NaN", "Line 2 .* no label"),
         ("path,label\na.png,cat", r"lists 'a.png', but .*a\.jpg has another suffix"),
+        ("id,a,b\na,1,0\nd,0,1\nTotal,1,#REF!", "Line 4 .* '#REF!' under 'b'"),
+        ("id,label\na,1\nd,2\nTotal,3", "Line 4 .* 'Total'"),
         ("id,label\npic0,cat", "'pic0', with any suffix"),
         ("path,label,partition\nx/a.jpg,a,0\nx/d.jpg,b,1", "rename the column 'partition'"),
         ("path,label,set\nx/a.jpg,a,train\nx/d.jpg,b,spare", "Line 3 .* split 'spare'"),

@@ -281,6 +281,13 @@ def test_a_jpeg_with_a_hole_or_a_false_end_is_refused(min_side, options):
                 read(damaged, min_side=min_side)
 
 
+def test_a_hole_in_a_progressive_jpeg_is_refused():
+    data = photograph(progressive=True)
+    for at in range(700, len(data) - 600, 41):
+        with pytest.raises(UnreadableImageError, match="truncated or damaged"):
+            read(data[:at] + bytes(512) + data[at + 512 :])
+
+
 def test_a_sound_jpeg_may_hold_padding_and_zeros():
     data = photograph()
     for padded in (

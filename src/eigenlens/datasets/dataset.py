@@ -11,6 +11,7 @@ import numpy as np
 from eigenlens._core.errors import InputError
 
 SPLITS = ("train", "val", "test")
+WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+")
 SPLIT_WORD = re.compile(
     r"(?P<train>train(ing)?)|(?P<val>val(idation|idate|id)?|dev)|(?P<test>test(ing)?|eval)",
     re.IGNORECASE,

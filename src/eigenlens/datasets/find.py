@@ -15,7 +15,7 @@ import numpy as np
 from eigenlens._core.errors import InputError
 from eigenlens._core.formats import has_image_suffix
 from eigenlens._core.text import some
-from eigenlens.datasets.dataset import Dataset, Entry, joined, same_text, split_named
+from eigenlens.datasets.dataset import WHOLE_FLOAT, Dataset, Entry, joined, same_text, split_named
 from eigenlens.datasets.exclusion import Exclusion, Patterns
 from eigenlens.datasets.extras import is_mask_folder
 from eigenlens.datasets.folders import class_name, inner_names, read_class, read_folders
@@ -253,10 +253,10 @@ def _as_classes(named: list[str], known: set[str], exclusion: Exclusion) -> dict
 
 
 def _spelt_alike(sets: list[Dataset], known: set[str]) -> list[Dataset]:
-    """Let test/Cat be the class train/cat, and say so where cat and Cat stay two classes."""
+    """Let a later Cat or 1.0 be the class cat or 1, and say so where they stay two classes."""
     spellings = defaultdict(list)
     for label in sorted(known):
-        spellings[label.casefold()].append(label)
+        spellings[_unspelt(label)].append(label)
     result = []
     for found in sets:
         labels, notes = found.labels.astype(object), list(found.notes)
@@ -264,10 +264,10 @@ def _spelt_alike(sets: list[Dataset], known: set[str]) -> list[Dataset]:
             rows = np.full(len(found), True) if split is None else found.splits == split
             own = sorted(set(labels[rows]))
             for label in own:
-                earlier = spellings[label.casefold()]
+                earlier = spellings[_unspelt(label)]
                 if label in earlier:
                     continue
-                if len(earlier) == 1 and earlier[0] not in own and len(label) > 1:
+                if len(earlier) == 1 and earlier[0] not in own and not _is_letter(label):
                     labels[rows & (labels == label)] = earlier[0]
                     notes.append(
                         f"The class {label!r} in {found.origin} is read as {earlier[0]!r}."
@@ -278,6 +278,14 @@ def _spelt_alike(sets: list[Dataset], known: set[str]) -> list[Dataset]:
                 earlier.append(label)
         result.append(replace(found, labels=labels.astype(str), notes=tuple(notes)))
     return result
+
+
+def _unspelt(label: str) -> str:
+    return whole[1] if (whole := WHOLE_FLOAT.fullmatch(label)) else label.casefold()
+
+
+def _is_letter(label: str) -> bool:
+    return len(label) == 1 and label.isalpha()
 
 
 def _from_names(entries: list[Entry], field: str, pattern: str) -> list[Entry]:

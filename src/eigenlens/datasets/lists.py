@@ -8,6 +8,7 @@ from typing import NamedTuple
 from eigenlens._core.errors import InputError
 from eigenlens._core.text import some
 from eigenlens.datasets.dataset import (
+    WHOLE_FLOAT,
     Entry,
     Findings,
     plain_name,
@@ -31,10 +32,11 @@ _HEADINGS = {
 _LIKELY_SPLITS = ("set", "subset", "partition", "usage", "phase", "stage", "fold", "dataset")
 _SPLIT_FLAG = re.compile("(?:is|in)?(train|val|test)(?:ing|id|idation)?(?:set|image)?")
 _NO_LABELS = re.compile(r"|unnamed\d*|index|id|notes?|comments?|width|height|confidence")
-_FLAGS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False, "": False}
+_YES = re.compile(r"1([.,]0*)?(e\+?0+)?|true|yes", re.IGNORECASE)
+_NO = re.compile(r"0([.,]0*)?(e\+?0+)?|false|no|", re.IGNORECASE)
 _NOT_A_VALUE = ("NaN", "#N/A", "<NA>")
 _NO_GROUP = ("nan", "na", "n/a", "#n/a", "<na>", "null", "none")
-_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+")
+_INVISIBLE = {0xA0: " ", 0x200B: None, 0xFEFF: None}
 _NO_CLASS = "unlabeled"  # Roboflow's column
 
 
@@ -67,12 +69,13 @@ def read_list(
         for row, entry in enumerate(listed)
         if not exclusion.matches(entry.path, as_written(folder, entry.path))
     }
-    has_suffixes = 2 * sum(names_image(entry.path) for entry in rows.values()) >= len(rows)
+    files = locate([*rows.values()], path, exclusion)
+    # An id without a file is a missing image, unless its label is its own too, as a total's is.
+    ids = (entry for entry, file in zip(rows.values(), files, strict=True) if file)
+    id_labels = {entry.label for entry in ids if not names_image(entry.path)}
     first_rows: dict[str, int] = {}
-    for (row, entry), file in zip(
-        rows.items(), locate([*rows.values()], path, exclusion), strict=True
-    ):
-        if not entry.path or (file is None and has_suffixes and not names_image(entry.path)):
+    for (row, entry), file in zip(rows.items(), files, strict=True):
+        if not (file or names_image(entry.path) or (entry.path and entry.label in id_labels)):
             raise InputError(
                 f"{table.place(row)} has {entry.path!r} as its path, which is no image file."
             )
@@ -162,10 +165,13 @@ def _spare(table: Table, roles: dict[str, int]) -> list[int]:
     return [i for i in range(len(table.headings)) if i not in roles.values()]
 
 
-def _flags(table: Table, column: int) -> list[bool] | None:
-    """The column as yes and no, if that is all that it holds."""
-    cells = [cell.lower() for cell in table.column(column)]
-    return [_FLAGS[cell] for cell in cells] if any(cells) and _FLAGS.keys() >= set(cells) else None
+def _flags(table: Table, column: int) -> list[bool | None]:
+    """The column as yes and no, with None for a cell that is neither."""
+    cells = table.column(column)
+    meanings = {
+        c: True if _YES.fullmatch(c) else False if _NO.fullmatch(c) else None for c in {*cells}
+    }
+    return [meanings[cell] for cell in cells]
 
 
 def _split_in(cell: str) -> str | None:
@@ -187,7 +193,7 @@ def _splits(table: Table, roles: dict[str, int], notes: list[str]) -> list[str]:
         notes.append(f"The splits in {table.path} are from {_column_name(table, fitting[0])}.")
     column = roles["split"]
     flagged = _SPLIT_FLAG.fullmatch(plain_name(table.headings[column]))
-    if flagged and (flags := _flags(table, column)):
+    if flagged and None not in (flags := _flags(table, column)):
         otherwise = "test" if flagged[1] == "train" else "train"
         return [flagged[1] if flag else otherwise for flag in flags]
     cells = _cells(table, column)
@@ -204,7 +210,7 @@ def _splits(table: Table, roles: dict[str, int], notes: list[str]) -> list[str]:
 def _holds_splits(table: Table, column: int) -> bool:
     heading, values = plain_name(table.headings[column]), set(table.column(column))
     if _SPLIT_FLAG.fullmatch(heading) and heading.startswith(("is", "in")):
-        return _flags(table, column) is not None
+        return None not in _flags(table, column)
     if heading == "partition" and {"0", "1"} <= values <= {"0", "1", "2"}:
         return True  # and will be refused, since sets number theirs differently
     if len(values) > 20:
@@ -226,7 +232,8 @@ def _labels(table: Table, roles: dict[str, int], notes: list[str]) -> list[str |
         spare = _spare(table, roles)
         if any(table.headings):
             spare = [i for i in spare if not _NO_LABELS.fullmatch(plain_name(table.headings[i]))]
-        flags = {i: values for i in spare if (values := _flags(table, i)) is not None}
+        flags = {i: _flags(table, i) for i in spare if any(table.column(i))}
+        flags = {i: cells for i, cells in flags.items() if 2 * cells.count(None) < len(cells)}
         if len(flags) > 1 and any(table.headings):
             return _from_flags(table, flags)
         if len(spare) != 1:
@@ -251,11 +258,16 @@ def _labels(table: Table, roles: dict[str, int], notes: list[str]) -> list[str |
     return ["" if cell in _NOT_A_VALUE else cell for cell in cells]
 
 
-def _from_flags(table: Table, flags: dict[int, list[bool]]) -> list[str | None]:
+def _from_flags(table: Table, flags: dict[int, list[bool | None]]) -> list[str | None]:
     """Labels from one-hot columns."""
     labels: list[str | None] = []
-    for row in range(len(table.rows)):
+    for row, cells in enumerate(table.rows):
         marked = [column for column, values in flags.items() if values[row]]
+        if odd := [column for column, values in flags.items() if values[row] is None]:
+            raise InputError(
+                f"{table.place(row)} has {cells[odd[0]]!r} under {_listing(table, odd[:1])}, where "
+                "one-hot columns hold 0 or 1: change it, or name the label column."
+            )
         if len(marked) > 1:
             raise InputError(
                 f"{table.place(row)} marks several classes ({_listing(table, marked)}), "
@@ -271,9 +283,9 @@ def _groups(cells: list[str]) -> list[str]:
 
 
 def _one_spelling(cells: list[str]) -> list[str]:
-    """Pasted text brings no-break spaces, and a column that had a gap turns 1 into 1.0."""
-    typed = {cell: same_text(cell).replace("\N{NO-BREAK SPACE}", " ") for cell in set(cells)}
-    wholes = {cell: match[1] for cell in typed if (match := _WHOLE_FLOAT.fullmatch(cell))}
+    """Pasted text brings odd spaces, and a column that had a gap turns 1 into 1.0."""
+    typed = {cell: same_text(cell).translate(_INVISIBLE) for cell in set(cells)}
+    wholes = {cell: match[1] for cell in typed if (match := WHOLE_FLOAT.fullmatch(cell))}
     if len({*wholes.values()}) < len(wholes) or any(whole in typed for whole in wholes.values()):
         typed |= wholes
     return [typed[cell] for cell in cells]

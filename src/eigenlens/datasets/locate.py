@@ -50,6 +50,7 @@ def locate(listed: Sequence[Entry], list_path: str, exclusion: Exclusion) -> lis
         folder = os.path.normpath(os.path.join(folder, os.pardir))  # noqa: PTH118
     index = _index(Folder(folder or os.curdir, exclusion).walk())
     found = _search(listed, index, folder or os.curdir, list_path)
+    found = [path and path.removeprefix(os.curdir + os.sep) for path in found]
     if not any(found):
         name = _parts(cells[0])[-1]
         hint = f"no image in or below {folder or 'its folder'} is named like {cells[0]!r}"

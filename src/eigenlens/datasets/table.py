@@ -83,11 +83,12 @@ def _find_start(lines: list[str], n_known: Callable[[list[str]], int]) -> _Start
         parted = [start for start in fitting if len(start.headings) > 1 and start.delimiter != " "]
         row = (parted or fitting)[0]
         delimiters = {start.delimiter for start in parted or [row]}
+        alike = [each for each in above if len(each.headings) > 1 and each.delimiter in delimiters]
         for header in reversed(above):  # a title such as "Photos, classes" may look like one too
-            is_parted_alike = len(header.headings) > 1 and header.delimiter in delimiters
-            has_names = n_known(header.headings) > (not is_parted_alike and len(row.headings) > 1)
-            if has_names or (header is above[-1] and is_parted_alike and row.delimiter != " "):
+            if n_known(header.headings) > (header not in alike and len(row.headings) > 1):
                 return header
+        if alike and alike[-1] is above[-1] and row.delimiter != " ":
+            return above[-1]
         return _Start(number, row.delimiter, [""] * len(row.headings))
     # The images are given by id, with no suffix.
     return max(above, key=merit, default=_Start(0, ",", []))

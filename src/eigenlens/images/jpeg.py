@@ -14,9 +14,11 @@ START, END = b"\xff\xd8\xff", b"\xff\xd9"
 LARGEST_SHRINK = 8
 
 _DAMAGE = re.compile("premature end|bad Huffman|bad arithmetic|instead of RST", re.IGNORECASE)
-_SPARE_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0xd[0-79]")
+_SPARE_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(d[0-79a]|c4)")  # after a scan
 _MOST_SPARE_BYTES = 16  # cameras round their frames up
 _HOLE = bytes(48)
+_LONG_HOLE = bytes(160)  # more than the refining bits that an encoder holds back at once
+_DETAIL_SCAN = re.compile(rb"\xff\xda\0\x08\x01..[\x01-\x3f]", re.DOTALL)  # progressive, AC
 _SCAN = re.compile(rb"\xff\xda\0[\x08\x0a\x0c\x0e][\x01-\x04]")
 _WHOLE_SCAN = re.compile(rb"\xff\xda\0(?:\x08\x01..|\x0c\x03.{6})\0\x3f\0", re.DOTALL)
 _ZEROS_MEAN_FLAT = re.compile(rb"\x10(?!\0\0\0)[\0-\x02][\0-\x04][\0-\x08].{13}\0", re.DOTALL)
@@ -28,6 +30,7 @@ def decode_jpeg(data: bytes, min_side: int | None, turn: ExitStack) -> Raw | Non
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
     except (ValueError, KeyError):  # the second, for an unusual subsampling
+        _check_for_holes(data)
         return None
     admit(height, width, 1 if colours == "Gray" else 3, 1, turn)
     factor = min(shrink_factor((height, width), min_side), LARGEST_SHRINK)
@@ -55,10 +58,11 @@ def decode_jpeg(data: bytes, min_side: int | None, turn: ExitStack) -> Raw | Non
 def _without_padding(data: bytes, complaint: str) -> bytes:
     """Raise, unless libjpeg's complaint is of the kind that sound files from cameras draw."""
     if spare := _SPARE_BYTES.search(complaint):
+        if (n_spare := int(spare[1])) <= _MOST_SPARE_BYTES:
+            return data
         end = data.rfind(END)
-        start = end - int(spare[1])
-        if end - start <= _MOST_SPARE_BYTES or len(set(data[start:end])) == 1:
-            return data[:start] + END
+        if spare[2] == "d9" and len(set(data[end - n_spare : end])) == 1:
+            return data[: end - n_spare] + END
     elif not _DAMAGE.search(complaint):
         return data
     raise OSError(complaint)
@@ -67,8 +71,15 @@ def _without_padding(data: bytes, complaint: str) -> bytes:
 def _check_for_holes(data: bytes) -> None:
     """Zeros are valid codes, so libjpeg now and then decodes a zeroed stretch without a word.
 
-    A sound scan has such a stretch only if its shortest code stands for a flat block.
+    A sound scan has such a stretch only if its shortest code stands for a flat block, and a
+    progressive scan of detail never, since it counts its flat blocks.
     """
+    hole = 0
+    while (hole := data.find(_LONG_HOLE, hole)) > 0:
+        start = data.rfind(b"\xff\xda", 0, hole)
+        if start > 0 and _DETAIL_SCAN.match(data, start) and data.find(END, start, hole) < 0:
+            raise OSError(f"it holds only zeros from byte {hole}")
+        hole = data.find(b"\xff\xda", hole)
     start = 0
     while (scan := _WHOLE_SCAN.search(data, start)) and (hole := data.find(_HOLE, scan.end())) > 0:
         end = data.find(END, scan.end())
