@@ -99,7 +99,9 @@ def _decode_with_pillow(
     if kind == "JPEG" and factor > 1:
         image.draft(None, (width // factor, height // factor))
     pixels = from_pillow(image, as_displayed=reading.as_displayed)
-    return Raw(pixels, (width, height) if _orientation(image) in (5, 6, 7, 8) else (height, width))
+    shape = (width, height) if _orientation(image) in (5, 6, 7, 8) else (height, width)
+    # In deep grey, a transparent value is how GDAL declares no data.
+    return Raw(pixels, shape, image.info.get("transparency") if image.mode in _DEEP_MODES else None)
 
 
 def open_with_pillow(file: BinaryIO, kind: str) -> Any:

@@ -20,6 +20,7 @@ _DISPLAY_ONLY = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE)
 _PILLOW_MODES = {PHOTOMETRIC.SEPARATED: "CMYK", PHOTOMETRIC.CIELAB: "LAB"}
 _MAP_TAGS = ("GeoKeyDirectoryTag", "ModelTiepointTag", "ModelTransformationTag")
 _FEW_BANDS = 16
+_LARGEST_THUMBNAIL = 0.7  # of the image's side; a scan's pages differ by less
 
 
 def decode_tiff(file: BinaryIO, reading: Reading, turn: ExitStack) -> Raw | None:
@@ -36,7 +37,7 @@ def decode_tiff(file: BinaryIO, reading: Reading, turn: ExitStack) -> Raw | None
         if reading.as_displayed and _needs_a_viewer(page):
             pages = pages[:1]
         if rows_are_pages:
-            pixels = tiff.series[0].asarray(maxworkers=1).reshape(shape)
+            pixels = _series(tiff, page).asarray(maxworkers=1).reshape(shape)
         else:
             pixels = _samples(page) if len(pages) == 1 else np.dstack([_samples(p) for p in pages])
         path = file.name if isinstance(getattr(file, "name", None), str) else None
@@ -86,9 +87,9 @@ def _without_previews(pages: list[Any]) -> list[Any]:
     if not pages:
         raise ValueError("the file is truncated")
     longest = max(max(_size(page)) for page in pages)
-    large = [page for page in pages if max(_size(page)) > (longest + 1) // 2]
+    large = [page for page in pages if max(_size(page)) > _LARGEST_THUMBNAIL * longest]
     small_shapes = {page.shape for page in pages if page not in large}
-    return large if large and len(small_shapes) == len(pages) - len(large) else pages
+    return large if len(small_shapes) == len(pages) - len(large) else pages
 
 
 def _shape(tiff: tifffile.TiffFile, pages: list[Any]) -> tuple[tuple[int, int, int], bool]:
@@ -97,7 +98,7 @@ def _shape(tiff: tifffile.TiffFile, pages: list[Any]) -> tuple[tuple[int, int, i
     n_pages = max(len(pages), page.imagedepth, (tiff.imagej_metadata or {}).get("images", 1))
     if n_pages == 1:
         return (*_size(page), page.samplesperpixel), False
-    series = tiff.series[0]
+    series = _series(tiff, page)
     if n_pages == len(pages) == series.shape[0]:
         if series.axes in ("CYX", "CYXS"):
             return (*_size(page), n_pages * page.samplesperpixel), False
@@ -112,9 +113,15 @@ def _shape(tiff: tifffile.TiffFile, pages: list[Any]) -> tuple[tuple[int, int, i
     )
 
 
+def _series(tiff: tifffile.TiffFile, page: Any) -> Any:
+    """The pages that the file's metadata puts with this one. A thumbnail may come first."""
+    return next((each for each in tiff.series if each.keyframe.shape == page.shape), tiff.series[0])
+
+
 def _ends_in_bands(height: int, width: int, last: int) -> bool:
     """Whether the last axis is too short for a frame's width, or the others make a square."""
-    return last < min(width, _FEW_BANDS + 1) or height == width != last <= MAX_BANDS
+    is_short = last < min(width, _FEW_BANDS + 1) or 2 * last < min(height, width)
+    return last <= MAX_BANDS and (is_short or height == width != last)
 
 
 def _size(page: Any) -> tuple[int, int]:
@@ -187,7 +194,10 @@ def _converted(pixels: np.ndarray, page: Any) -> np.ndarray:
     kind = page.photometric
     if kind == PHOTOMETRIC.PALETTE:
         colours = page.colormap.T if page.bitspersample > 8 else (page.colormap.T >> 8).astype("u1")
-        return colours.take(pixels[..., 0], axis=0)
+        result = np.empty((*pixels.shape[:2], 3), colours.dtype)
+        for indices, row in zip(pixels[..., 0], result, strict=True):  # take widens its indices
+            colours.take(indices, axis=0, out=row, mode="clip")
+        return result
     white = white_level(pixels.dtype)
     if kind == PHOTOMETRIC.MINISWHITE:
         return white - pixels
