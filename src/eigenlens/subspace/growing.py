@@ -129,7 +129,7 @@ def _split(
     bases = [dictionary_span(images[side], n_atoms, settings.n_nonzero) for side in (left, ~left)]
     energies = [np.sum((images @ basis.T) ** 2, axis=1) for basis in bases]
     if np.ptp(weights):  # both groups have the same energy, so their weights must move the boundary
-        odds = _best_odds(*energies, left, weights) / _best_odds(*energies, left, 1)
+        odds = _best_odds(energies, left, weights) / _best_odds(energies, left, 1)
         bases[1], energies[1] = bases[1] * np.sqrt(odds), energies[1] * odds
     margin = margins(*energies)
     if (margin > 0).all() or (margin <= 0).all() or abs(margin).max() < 1e-9:
@@ -143,9 +143,9 @@ def _split(
     )
 
 
-def _best_odds(a: np.ndarray, b: np.ndarray, left: np.ndarray, weights: Any) -> float:
-    """The ratio of energies ``a / b`` above which sending samples left errs least, by weight."""
-    margin = margins(a, b)
+def _best_odds(energies: list[np.ndarray], left: np.ndarray, weights: Any) -> float:
+    """The ratio of the two energies above which sending samples left errs least, by weight."""
+    margin = margins(*energies)
     order = np.argsort(margin)
     errors = np.cumsum(np.r_[0, np.where(left, weights, -weights)[order]])
     cut = np.r_[-1, margin[order], 1][errors.argmin() :][:2].mean().clip(-1 + 1e-9, 1 - 1e-9)
