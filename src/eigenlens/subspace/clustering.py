@@ -18,7 +18,6 @@ from eigenlens.subspace.fitting import Solver, fit_transform_matrix
 from eigenlens.subspace.span import content_order, span_of, unit_rows
 from eigenlens.subspace.spectral import in_order_of_appearance, spectral_labels
 
-MAX_SAMPLES = 10_000
 _LANDMARKS, _LANDMARKS_A_CLUSTER, _MAX_LANDMARKS = 4096, 20, 10_000
 _MAX_DIMENSIONS = 512
 DEFAULT_ALPHAS = {"ridge": 0.5, "shape": 3e-3, "rssc": 0.5}

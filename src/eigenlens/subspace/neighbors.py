@@ -58,10 +58,11 @@ def neighbor_labels(
         points = points.astype(np.float32)
 
     landmarks, rest = np.split(points, [n_landmarks])
-    n_neighbors = int(np.clip(n_landmarks / n_clusters / 4, 4, 12))
+    n_neighbors = int(np.clip(n_landmarks / n_clusters / 3, 4, 24))
     n_neighbors = max(1, min(n_neighbors, n_landmarks // n_clusters - 1))
     graph = _neighbor_graph(landmarks, None, n_neighbors, n_jobs)
-    graph = graph + graph.T + sparse.eye_array(n_landmarks, dtype=np.float32)
+    # A neighbour that returns the choice counts 8 times: one-sided links often bridge two classes.
+    graph = (graph + graph.T).power(3) + sparse.eye_array(n_landmarks, dtype=np.float32)
     smoothed = landmarks
     for _ in range(_SMOOTHING_STEPS if n_landmarks >= 2 * n_clusters else 0):
         smoothed = graph @ smoothed / graph.sum(axis=1)[:, None]
