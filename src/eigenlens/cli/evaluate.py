@@ -30,8 +30,9 @@ def evaluate(
     """Score a model on labelled images."""
     import eigenlens
     from eigenlens._core.text import class_names
-    from eigenlens.cli.inputs import joined, labelled_sets, scoring_part
+    from eigenlens.cli.inputs import labelled_sets, scoring_part
     from eigenlens.cli.running import load_model, running
+    from eigenlens.datasets.dataset import joined
     from eigenlens.storage.outputs import check_outputs
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):

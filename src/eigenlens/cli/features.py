@@ -18,6 +18,7 @@ def features(
         bool, options.option(None, "Write a matrix for scipy.sparse.load_npz.", "--sparse")
     ] = False,
     exclude: options.Exclude = None,
+    path_column: options.PathColumn = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     jobs: options.Jobs = -1,
@@ -26,12 +27,12 @@ def features(
 ) -> None:
     """Export the features that a model sees, for other tools."""
     from eigenlens import export_features
-    from eigenlens.cli.inputs import image_paths
     from eigenlens.cli.running import load_classifier, running
+    from eigenlens.datasets.find import iter_images
     from eigenlens.storage.outputs import check_outputs
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
-        images = list(image_paths(paths, exclude))
+        images = list(iter_images(paths, exclude=exclude, path_column=path_column))
         check_outputs({"features": output}, [model_file, *paths], lambda: images)
         model = load_classifier(model_file, jobs=jobs, device=device)
         result = export_features(model, images, output, sparse=sparse)

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -30,6 +31,7 @@ def predict(
         bool, options.option(None, "Add each class's probability.", "--probabilities", "-p")
     ] = False,
     exclude: options.Exclude = None,
+    path_column: options.PathColumn = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     jobs: options.Jobs = -1,
@@ -38,9 +40,9 @@ def predict(
 ) -> None:
     """Label images, and flag the unfamiliar ones."""
     import eigenlens
-    from eigenlens.cli.inputs import image_paths
     from eigenlens.cli.rows import RowWriter
     from eigenlens.cli.running import load_model, running
+    from eigenlens.datasets.find import iter_images
     from eigenlens.storage.outputs import check_outputs
 
     is_live = "-" in paths
@@ -48,11 +50,12 @@ def predict(
         raise InputError("Give either - for paths on stdin or other paths, not both.")
     prints_rows = as_json or not output
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler, prints_rows=prints_rows):
-        batches = _batches_on_stdin(exclude) if is_live else [image_paths(paths, exclude)]
+        find = partial(iter_images, paths, exclude=exclude, path_column=path_column)
+        batches = _batches_on_stdin(exclude) if is_live else [find()]
         check_outputs(
             {"table": output},
             [model_file, *paths],
-            lambda: () if is_live else image_paths(paths, exclude),
+            tuple if is_live else find,
         )
         model = load_model(model_file, jobs=jobs, device=device)
         told: set[str] = set()

@@ -48,13 +48,13 @@ def warn_of_cautions(cautions: Iterable[Caution]) -> None:
 
 
 def tell(result: Result, as_json: bool) -> None:
-    """A result's unusable images and cautions, and then its tables or its JSON."""
+    """A result's tables or its JSON. Its cautions come last, where they do not scroll away."""
     warn_of_skipped(result.skipped)
-    warn_of_cautions(result.cautions)
     if as_json:
         say_json(result.as_json())
     else:
         say_tables(result.tables())
+    warn_of_cautions(result.cautions)
 
 
 def say_tables(tables: Iterable[Table]) -> None:

@@ -12,7 +12,7 @@ import eigenlens
 from eigenlens._core.errors import InputError
 from eigenlens._core.results import unreadable_facts
 from eigenlens._core.text import class_names, count, some
-from eigenlens.cli.inputs import joined, labelled_sets, scoring_part
+from eigenlens.cli.inputs import labelled_sets, scoring_part
 from eigenlens.cli.terminal import (
     note,
     say_json,
@@ -21,7 +21,7 @@ from eigenlens.cli.terminal import (
     warn_of_cautions,
     warn_of_skipped,
 )
-from eigenlens.datasets.dataset import Dataset
+from eigenlens.datasets.dataset import Dataset, joined
 
 _POOR = 0.85  # balanced accuracy
 _ADVICE = (
@@ -80,7 +80,6 @@ def train_and_tell(
     if data.test is not None:
         test = eigenlens.evaluate(model, data.test.paths, data.test.labels, data.test.groups)
         warn_of_skipped(test.skipped, "test image")
-    warn_of_cautions((test or audit).cautions)
     if report is not None:
         audit.write_report(report, test=test, title=output or "demo")
         note(f"Wrote {report}")
@@ -91,7 +90,10 @@ def train_and_tell(
         say_json({"model": output, **facts, **unreadable_facts(skipped)})
     else:
         say_table([*description.summary, *(test.summary() if test else ())], "<<")
-    if any(found and found.balanced_accuracy < _POOR for found in (model.validation_, test)):
+    warn_of_cautions(cautions := (test or audit).cautions)
+    has_drifted = any(caution.kind == "shift" for caution in cautions)  # which has its own advice
+    judged = model.validation_, None if has_drifted else test
+    if any(found and found.balanced_accuracy < _POOR for found in judged):
         note(_ADVICE + ("" if getattr(model, "backbone", None) else _BACKBONE_ADVICE))
 
 
