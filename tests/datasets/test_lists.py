@@ -223,3 +223,10 @@ def test_a_file_of_the_same_name_never_stands_in(read, tmp_path):
 def test_a_name_that_is_not_text_is_read_back(read, tmp_path):
     (tmp_path / (name := os.fsdecode(b"x/caf\xe9.png"))).touch()
     assert read(f"{escape_cell(name)},cat") == [(name, "cat")]
+
+
+def test_a_one_hot_class_may_be_named_like_a_column(read):
+    assert read("file,target,split\nx/a.jpg,1,0\nx/d.jpg,0,1") == [
+        ("x/a.jpg", "target"),
+        ("x/d.jpg", "split"),
+    ]

@@ -140,8 +140,6 @@ def find_dataset(
     if not origin or not Path(origin).exists():
         raise InputError(f"There is no file or folder {origin or repr(origin)}.")
     if Path(origin).is_dir():
-        if column := path_column or label_column or split_column:
-            raise InputError(f"{origin} is a folder, so it has no column {column!r}.")
         root = Folder(origin, exclusion)
         if label is None:
             found = read_folders(root, needs_labels=needs_labels, classes=classes)
@@ -186,7 +184,9 @@ def iter_images(
         if Path(path).is_dir():
             each.append(Folder(path, exclusion).walk())
         elif _is_list(path) or (len(named) == 1 and path.lower().endswith(".txt")):
-            found, _ = read_list(path, exclusion, Columns(path_column), needs_labels=False)
+            found, _ = read_list(
+                path, exclusion, Columns(path_column), needs_labels=False, needs_splits=False
+            )
             each.append([entry.path for entry in found.entries])
         elif not exclusion.matches(Path(path).name if Path(path).is_absolute() else path, path):
             each.append([path])

@@ -29,6 +29,7 @@ _HEADINGS = {
     "split": "split",
     "confidence": "confidence",
 }
+_PLAIN_LABELS = ("label", "cla")  # as _key spells label and class
 _LIKELY_SPLITS = ("set", "subset", "partition", "usage", "phase", "stage", "fold", "dataset")
 _SPLIT_FLAG = re.compile("(?:is|in)?(train|val|test)(?:ing|id|idation)?(?:set|image)?")
 _NO_LABELS = re.compile(r"|unnamed\d*|index|id|notes?|comments?|width|height|confidence")
@@ -50,18 +51,22 @@ class Columns(NamedTuple):
 
 
 def read_list(
-    path: str, exclusion: Exclusion, named: Columns, *, needs_labels: bool
+    path: str,
+    exclusion: Exclusion,
+    named: Columns,
+    *,
+    needs_labels: bool,
+    needs_splits: bool = True,
 ) -> tuple[Findings, bool]:
     """The images that a list gives, and whether it has the column that ``named.group`` names."""
-    wanted = {_key(name) for name in named if name} | {
-        *map(_key, " ".join(_HEADINGS.values()).split())
-    }
+    wanted = {*map(_key, [*filter(None, named), *" ".join(_HEADINGS.values()).split()])}
     table = read_table(path, lambda cells: len(wanted & {*map(_key, cells)}))
     found = Findings()
     roles = _roles(table, named)
-    splits = _splits(table, roles, found.notes)
-    labels = _labels(table, roles, found.notes) if needs_labels else [""] * len(table.rows)
-    groups = _groups(_cells(table, roles["group"])) if "group" in roles else [""] * len(labels)
+    blanks = [""] * len(table.rows)
+    splits = _splits(table, roles, found.notes) if needs_splits else blanks
+    labels = _labels(table, roles, found.notes) if needs_labels else blanks
+    groups = _groups(_cells(table, roles["group"])) if "group" in roles else blanks
     listed = map(Entry, _cells(table, roles["path"]), map(str, labels), splits, groups)
     folder = os.path.dirname(path)  # noqa: PTH120
     rows = {
@@ -123,20 +128,16 @@ def _roles(table: Table, named: Columns) -> dict[str, int]:
         elif heading is not None and role != "group":
             has = f"only {_listing(table)}" if any(table.headings) else "and no header"
             raise InputError(f"{table.path} has no column {heading!r}, {has}.")
-    files = [
-        i for i in range(len(table.headings)) if any(names_image(r[i]) for r in table.rows[:20])
-    ]
+    every = range(len(table.headings))
+    files = [i for i in every if any(names_image(row[i]) for row in table.rows[:20])]
+    one_hot = _one_hot(table)  # whose classes may be called "target" or "split"
     for role, headings in _HEADINGS.items():
+        free = set(files or every) if role == "path" else set(every) - set(roles.values())
         for key in map(_key, headings.split()):
-            fitting = [i for i, cell in enumerate(table.headings) if _key(cell) == key]
-            fitting = [
-                i
-                for i in fitting
-                if i not in roles.values() and (role != "path" or i in files or not files)
-            ]
+            fitting = [i for i in sorted(free - one_hot) if _key(table.headings[i]) == key]
             if role not in roles and len(fitting) > 1:
                 raise InputError(
-                    f"{table.path} has two columns named {table.headings[fitting[0]]!r}."
+                    f"{table.path} has two columns named {_listing(table, fitting[:1])}."
                 )
             if fitting:
                 roles.setdefault(role, fitting[0])
@@ -172,6 +173,17 @@ def _flags(table: Table, column: int) -> list[bool | None]:
         c: True if _YES.fullmatch(c) else False if _NO.fullmatch(c) else None for c in {*cells}
     }
     return [meanings[cell] for cell in cells]
+
+
+def _one_hot(table: Table) -> set[int]:
+    """The columns of yes and no, if every row has one yes and none is plainly the label."""
+    flags = {i: _flags(table, i) for i in range(len(table.headings))}
+    flags = {i: cells for i, cells in flags.items() if None not in cells and any(cells)}
+    has_label = any(_key(table.headings[i]) in _PLAIN_LABELS for i in flags)
+    is_one_hot = len(flags) > 1 and all(
+        row.count(True) == 1 for row in zip(*flags.values(), strict=True)
+    )
+    return set(flags) if is_one_hot and not has_label else set()
 
 
 def _split_in(cell: str) -> str | None:
@@ -244,7 +256,7 @@ def _labels(table: Table, roles: dict[str, int], notes: list[str]) -> list[str |
             )
         roles["label"] = spare[0]
     heading = table.headings[roles["label"]]
-    if heading and _key(heading) not in ("label", "cla"):
+    if heading and _key(heading) not in _PLAIN_LABELS:
         notes.append(f"The labels in {table.path} are from the column {heading!r}.")
     cells = _one_spelling(_cells(table, roles["label"]))
     first_rows: dict[str, int] = {}

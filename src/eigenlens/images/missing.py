@@ -48,8 +48,8 @@ def either_missing(first: np.ndarray | None, second: np.ndarray | None) -> np.nd
 def fill_missing(pixels: np.ndarray, missing: np.ndarray) -> np.ndarray:
     """A copy of (H, W, C) ``pixels`` in which the data is mirrored into the (H, W) ``missing``.
 
-    Any constant would add an edge and a flat area that no class has. Mirroring to and fro along
-    the rows, then the columns, repeats the data's own texture and keeps its range.
+    Any constant would add an edge and a flat area that no class has. Mirroring repeats the data's
+    own texture, and keeps its range.
     """
     if missing.all():
         raise EmptyImageError(EMPTY)
