@@ -3,7 +3,7 @@
 import io
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
@@ -47,6 +47,8 @@ class ImageSource:
         self._numbers = np.arange(len(self._items))
         self._rows = self._numbers
         self._cache: dict[int, Decoded] = {}
+        self._alter: Callable[[np.ndarray, Any], np.ndarray] | None = None
+        self._notes = self._numbers
         self.all_arrays = isinstance(self._items, np.ndarray) or all(
             isinstance(item, np.ndarray) for item in self._items
         )
@@ -69,7 +71,8 @@ class ImageSource:
 
     def take(self, indices: Any) -> "ImageSource":
         """The images at ``indices`` (positions, a mask or a slice). Nothing is read or copied."""
-        return self._changed(_rows=self._rows[indices], _numbers=self._numbers[indices])
+        own = {name: getattr(self, name)[indices] for name in ("_rows", "_numbers", "_notes")}
+        return self._changed(**own)
 
     def chunks(self, size: int) -> Iterator["ImageSource"]:
         """Consecutive parts of at most ``size`` images."""
@@ -92,6 +95,12 @@ class ImageSource:
         }
         return self._changed(reading=reading, _cache=kept)
 
+    def altered(
+        self, alter: Callable[[np.ndarray, Any], np.ndarray], notes: np.ndarray
+    ) -> "ImageSource":
+        """The same images, each passed through ``alter`` with its row of ``notes`` when read."""
+        return self._changed(_alter=alter, _notes=notes)
+
     def name(self, index: int) -> str:
         """A file's path, or else the image's position in the input, for messages."""
         item = self._items[self._rows[index]]
@@ -107,7 +116,8 @@ class ImageSource:
 
     def read_with_shape(self, index: int) -> Decoded:
         """One image, and its (H, W) before ``min_side`` shrank it."""
-        return self.decode(index)[:2]
+        image, shape, _ = self.decode(index)
+        return image if self._alter is None else self._alter(image, self._notes[index]), shape
 
     def decode(self, index: int) -> tuple[np.ndarray, tuple[int, int], Alpha | None]:
         """`read_with_shape`, and, unless cached, what a band marked as alpha looks like."""
