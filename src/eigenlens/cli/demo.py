@@ -23,10 +23,10 @@ def demo(
     from tempfile import TemporaryDirectory
 
     from eigenlens import ImageClassifier
-    from eigenlens.cli.outputs import check_outputs
     from eigenlens.cli.running import running
     from eigenlens.cli.training import find_training_data, train_and_tell
-    from eigenlens.report.photographs import TILE, write_demo_tiles
+    from eigenlens.datasets.photographs import TILE, write_demo_tiles
+    from eigenlens.storage.outputs import check_outputs
 
     with running(quiet=quiet, jobs=jobs), TemporaryDirectory() as scratch:
         folder = Path(scratch if keep is None else keep)
@@ -34,7 +34,7 @@ def demo(
             raise InputError(f"--keep needs a new or empty folder, but {folder} is not one.")
         folder.mkdir(parents=True, exist_ok=True)
         model_file = None if keep is None else str(folder / "demo.model")
-        check_outputs([model_file, report], [])
+        check_outputs({"model": model_file, "report": report}, [])
         note(f"Which of three photographs is a tile of {TILE}x{TILE} px from?")
         note("Training and test tiles come from separate regions of each photograph.")
         write_demo_tiles(folder)

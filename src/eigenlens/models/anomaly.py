@@ -130,7 +130,8 @@ class AnomalyDetector(OutlierMixin, BaseEstimator, Saveable):
         self
         """
         size = self._check_parameters()
-        source = as_source(X, min_side=min(size or [USUAL_SIDE]), bands=self.bands)
+        min_side = min(size or [USUAL_SIDE])
+        source = as_source(X, min_side=min_side, bands=self.bands)
         groups = check_groups(groups, len(source))
         everything = scan(
             source, n_jobs=self.n_jobs, skip_unreadable=skip_unreadable, cache_bytes=_CACHE_BYTES
@@ -152,8 +153,15 @@ class AnomalyDetector(OutlierMixin, BaseEstimator, Saveable):
         self.typical_shape_, self.n_images_ = native, len(good_scores)
         self.cautions_ = _cautions(self.n_images_, int(is_suspect.sum()), self.false_alarm_rate)
         order = np.argsort(found.kept)
+        lost = np.delete(np.arange(len(source)), everything.kept).tolist()
         self.training_notes_ = AnomalyNotes(
-            found.kept[order], scores[order], is_suspect[order], everything.unreadable
+            positions=found.kept[order],
+            scores=scores[order],
+            is_suspect=is_suspect[order],
+            digests=found.digests[order],
+            min_side=min_side,
+            unreadable=dict(zip(lost, everything.unreadable, strict=True)),
+            n_given=len(source),
         )
         return self
 

@@ -40,13 +40,22 @@ class AnomalyNotes:
         none. Higher is stranger.
     is_suspect : ndarray of bool
         Whether the image was set aside, as too strange to be good.
-    unreadable : list of UnreadableImageError
+    digests : ndarray
+        Equal for identical pictures, when they are read at ``min_side``.
+    min_side : int
+    unreadable : dict of int to UnreadableImageError
+        By place in the input.
+    n_given : int
+        The length of the input.
     """
 
     positions: np.ndarray
     scores: np.ndarray
     is_suspect: np.ndarray
-    unreadable: list[UnreadableImageError]
+    digests: np.ndarray
+    min_side: int
+    unreadable: dict[int, UnreadableImageError]
+    n_given: int
 
 
 @dataclass(frozen=True, eq=False)
