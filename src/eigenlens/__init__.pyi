@@ -11,6 +11,7 @@ from .heads.svm import LinearSVMClassifier as LinearSVMClassifier
 from .images.load import load_images as load_images
 from .models.anomaly import AnomalyDetector as AnomalyDetector
 from .models.classifier import ImageClassifier as ImageClassifier
+from .models.clusterer import ImageClusterer as ImageClusterer
 from .models.image_features import ImageFeatures as ImageFeatures
 from .models.scene_classifier import SceneClassifier as SceneClassifier
 from .storage.model_file import load as load
