@@ -1,18 +1,20 @@
 """From an estimator's parameters to fitted extractors: the user's own, or the ingredients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from eigenlens._core.checks import check_option, check_pair
 from eigenlens._core.devices import check_device
 from eigenlens._core.errors import InputError
 from eigenlens.features.base import Extractor
+from eigenlens.features.pretrained import PretrainedFeatures
 from eigenlens.features.transformer import as_extractor
 from eigenlens.features.union import WeightedUnion
 from eigenlens.images.preprocess import Sizing
 from eigenlens.images.scan import Scan
 from eigenlens.images.source import ImageSource, as_source
 from eigenlens.models.recipes import (
+    BACKBONE,
     INGREDIENTS,
     MAX_RECIPE_SIDE,
     RECIPES,
@@ -64,6 +66,13 @@ class Planner:
             check_option("recipe", self.recipe, (None, *RECIPES))
         elif wanted is not None:
             raise InputError(f"An earlier recipe has its own size, not image_size={wanted}.")
+        name = getattr(estimator, "backbone", None)
+        self.backbone = None if name is None else PretrainedFeatures(name)
+        if isinstance(self.recipe, Recipe) and BACKBONE in self.recipe.weights and name is None:
+            raise InputError("That recipe has a share for a backbone: give backbone too.")
+        if self.backbone is not None:
+            self.backbone.check_parameters()
+            self.backbone.sizing_for((1, 1))  # a wrong name shows before any image is read
         for extractor in self.own:
             extractor.check_parameters()
         if self.size is not None:
@@ -82,6 +91,8 @@ class Planner:
     def plan(self, found: Scan, *, may_select: bool = True) -> Plan:
         """Fit the extractors that may be needed. ``found`` is in content order."""
         plan = self._own(found) if self.own else self._ingredients(found, may_select)
+        if self.backbone is not None and BACKBONE not in plan.names:
+            plan = _with_backbone(plan, self.backbone)
         share_run_time(self.estimator, plan.union)
         sample = found.source if self.own else found.source.take(slice(_RECIPE_SAMPLE))
         plan.union.learn(sample, self.estimator.n_jobs)
@@ -123,17 +134,33 @@ class Planner:
             starts, sizings = {name: starts[name]}, {n: sizings[n] for n in starts[name]}
         preprocessor = found.preprocessor.as_grey() if found.is_grey else found.preprocessor
         extractors: list[Extractor] = [
-            INGREDIENTS[name].make(preprocessor.n_channels, min(sizing.shape_for((1, 1))))
+            self.backbone
+            if name == BACKBONE and self.backbone is not None
+            else INGREDIENTS[name].make(preprocessor.n_channels, min(sizing.shape_for((1, 1))))
             for name, sizing in sizings.items()
         ]
         union = WeightedUnion(preprocessor, extractors, [*sizings.values()])
         return Plan(union, [*sizings], starts, is_recipe=True, is_settled=is_settled)
 
 
+def _with_backbone(plan: Plan, backbone: Extractor) -> Plan:
+    """Every start gives the backbone half, from which selection moves if validation says so."""
+    union = replace(
+        plan.union,
+        extractors=[*plan.union.extractors, backbone],
+        sizings=[*plan.union.sizings, backbone.sizing_for((1, 1))],
+    )
+    starts = {
+        start: {name: share / 2 for name, share in weights.items()} | {BACKBONE: 0.5}
+        for start, weights in plan.starts.items()
+    }
+    return Plan(union, [*plan.names, BACKBONE], starts, plan.is_recipe, is_settled=False)
+
+
 def share_run_time(estimator: Any, union: WeightedUnion) -> None:
     """Give the extractors the estimator's ``device`` and ``n_jobs``, unless they have their own."""
-    given = _listed(estimator.features) or [None] * len(union.extractors)
-    for extractor, own in zip(union.extractors, given, strict=True):
+    given = [*_listed(estimator.features), *[None] * len(union.extractors)]
+    for extractor, own in zip(union.extractors, given, strict=False):
         for name, default in (("device", "cpu"), ("n_jobs", -1)):
             if name in vars(extractor):
                 value = getattr(own, name, default)

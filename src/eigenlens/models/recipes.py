@@ -18,6 +18,7 @@ from eigenlens.features.pcanet.settings import MAX_PATCH_VALUES
 from eigenlens.images.preprocess import Sizing
 
 MAX_RECIPE_SIDE = 1024
+BACKBONE = "backbone"  # the ingredient that is there only if the user names a network
 _TEXTURE_SIDE, _LAYOUT_SIDE, _FINE_LAYOUT_SIDE = 128, 40, 96
 _HISTOGRAMS: dict[str, Any] = {"sqrt": True, "normalize": "block"}
 
@@ -156,7 +157,7 @@ class Recipe(Saveable):
         # Rounding the running total keeps the sum at 100.
         totals = [round(100 * total) for total in accumulate(map(self.weights.__getitem__, names))]
         parts = [
-            f"{total - before}% {INGREDIENTS[name].words} ({self.sizings[name]})"
+            f"{total - before}% {_words(name)} ({self.sizings[name]})"
             for name, (before, total) in zip(names, pairwise([0, *totals]), strict=True)
         ]
         return f"the {self.name} recipe: {', '.join(parts)}"
@@ -167,9 +168,13 @@ class Recipe(Saveable):
             self.weights and self.weights.keys() == self.sizings.keys(), "each share needs a size"
         )
         for name, weight in self.weights.items():
-            check_option("An ingredient", name, INGREDIENTS)
+            check_option("An ingredient", name, (*INGREDIENTS, BACKBONE))
             expect(isinstance(weight, float) and 0 < weight <= 1, f"{name} weighs {weight!r}")
             expect_type(f"the size of {name}", self.sizings[name], Sizing)
+
+
+def _words(name: str) -> str:
+    return "the pretrained backbone" if name == BACKBONE else INGREDIENTS[name].words
 
 
 def available(weights: dict[str, float], ingredients: Collection[str]) -> dict[str, float]:

@@ -50,6 +50,9 @@ SCHEMA = {
     "color_histogram": Entry("features.color:ColorHistogram", f"{_EXTRACTOR} axes_ quantiles_"),
     "contrast_covariance": Entry("features.covariance:ContrastCovariance", f"{_EXTRACTOR} axes_"),
     "cell_energies": Entry("features.energies:CellEnergies", f"{_EXTRACTOR} filters_ floors_"),
+    "pretrained": Entry(
+        "features.pretrained:PretrainedFeatures", f"{_EXTRACTOR} backbone_ sha256_"
+    ),
     "qpcanet": Entry("features.pcanet.networks:QPCANet", _NETWORK),
     "pcanet": Entry("features.pcanet.networks:PCANet", _NETWORK),
     "cascade": Entry(

@@ -5,6 +5,7 @@ other value is a JSON object with a "type"; docs/model-format.md lists them.
 """
 
 import math
+import os
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,8 @@ class _Encoder:
             return {"type": "float", "value": repr(value)}
         if value is None or isinstance(value, bool | int | float | str):
             return value
+        if isinstance(value, os.PathLike):
+            return os.fsdecode(value)
         if isinstance(value, np.random.RandomState | np.random.Generator):
             return None  # fitting has advanced it, so it could not repeat the fit anyway
         if (tag := tag_of(value)) is not None:
