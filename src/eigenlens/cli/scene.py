@@ -27,7 +27,7 @@ ClassNames = Annotated[
     str | None, option("FILE", "A line for each value of the masks, from 0.", panel=_PANEL)
 ]
 WindowSize = Annotated[
-    int | None, option("N", "1, 3, 24, 48, 96 or 192 px (by validation).", panel=_PANEL)
+    int | None, option("N", "What each pixel sees, up to 200 px (by validation).", panel=_PANEL)
 ]
 _NO_DATA = "Of missing pixels, in place of the declared one."
 NoData = Annotated[float | None, option("VALUE", _NO_DATA, "--no-data", panel=_PANEL)]

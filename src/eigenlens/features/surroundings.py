@@ -17,18 +17,35 @@ from eigenlens.features.energies import PATCH, learn_bank, signed_energies
 from eigenlens.features.planes import halve
 
 CELL = 4
-# The side of all that a pixel's features depend on: the pixel, its neighbours, and then three
-# cells of 4, 8, 16 and 32 pixels with the reach of the filters and of the interpolation.
-WINDOW_SIZES = (1, 3, 24, 48, 96, 192)
 
-_N_FILTERS = 5  # two edges, a spot and two saddles
-_N_LEVELS = 4
+
+class _Box(NamedTuple):
+    """A window of cells."""
+
+    size: (
+        int  # bounds all that it depends on, with the reach of the filters and of the interpolation
+    )
+    cell: int
+    n_across: int
+    n_levels: int  # of the pyramid
+
+
+_BOXES = (
+    _Box(16, CELL, 1, 1),
+    _Box(32, CELL, 3, 2),
+    _Box(64, 8, 3, 3),
+    _Box(128, 16, 3, 4),
+    _Box(200, 32, 3, 4),
+)
+WINDOW_SIZES = (1, 3, *(box.size for box in _BOXES))
+_N_PRINCIPAL, _N_FILTERS = 5, 7  # two edges, a spot and two saddles; and two more edges
 _MOST_COMPONENTS = 16
 _MOST_TEXTURED = 3
 _TEXTURED_SHARE = 0.1  # of the variance: a component with less holds mostly noise and artefacts
 _DARK = 0.03  # of a band's bright end: keeps the logarithm from magnifying noise in shadows
 _FAINT = 0.005  # of a component's spread: the same for the responses
 _VARIANCE_FLOOR = 1e-3
+_OWN_WEIGHT = 1.5
 
 
 class Maps(NamedTuple):
@@ -94,10 +111,7 @@ class Surroundings(Saveable):
         n_strong = np.count_nonzero(variances >= _TEXTURED_SHARE * variances.sum())
         n_textured = int(np.clip(n_strong, 1, _MOST_TEXTURED))
         bands = cls(window_size, black, white, centre, components, n_textured, np.empty(0))
-        padded = [np.pad(bands._planes(image)[0], PATCH // 2, "edge") for image in images]
-        # Every direction gets its filters, whichever way the labelled things happen to lie.
-        views = [view for plane in padded for view in (plane, plane.T, plane[::-1], plane[::-1].T)]
-        return replace(bands, filters=learn_bank(views)[0][:_N_FILTERS])
+        return replace(bands, filters=_learn_filters([bands._planes(image)[0] for image in images]))
 
     @property
     def n_bands(self) -> int:
@@ -110,8 +124,7 @@ class Surroundings(Saveable):
     @property
     def n_features(self) -> int:
         return self.n_pixel_features + sum(
-            len(self.components) + self._n_responses() * _n_levels(cell)
-            for cell, _ in self._boxes()
+            len(self.components) + self._n_responses() * box.n_levels for box in self._boxes()
         )
 
     def reach(self, start: int, stop: int, length: int) -> slice:
@@ -120,9 +133,15 @@ class Surroundings(Saveable):
         return slice(max(0, start - margin) // unit * unit, min(length, stop + margin))
 
     def emphasis(self) -> np.ndarray:
-        """A weight for each feature: a pixel's own count as much together as all the others."""
-        n_own, n_others = self.n_pixel_features, self.n_features - self.n_pixel_features
-        return np.repeat([np.sqrt(max(1, n_others / n_own)), 1], [n_own, n_others])
+        """A weight for each feature. A pixel's own outweigh the rest, which are easier to overfit.
+
+        Faint components count for less, since whitening has magnified their noise.
+        """
+        n_others = self.n_features - self.n_pixel_features
+        spreads = np.resize(np.linalg.norm(self.components, axis=1), self.n_pixel_features)
+        own = np.where(spreads > 0, spreads, np.inf) ** -0.5
+        own *= _OWN_WEIGHT * np.sqrt(max(1, n_others)) / (np.linalg.norm(own) or 1)
+        return np.concatenate([own, np.ones(n_others)])
 
     def novelty(self, features: np.ndarray) -> np.ndarray:
         """The squared Mahalanobis distance of pixels' own bands, from (n_features, ...)."""
@@ -139,13 +158,13 @@ class Surroundings(Saveable):
         grid = planes.shape[1] // CELL, planes.shape[2] // CELL
         cells = np.empty((*grid, self.n_features - len(pixels)), np.float32)
         pyramid, magnitudes, n_filled = [planes], np.empty((0, *grid), np.float32), 0
-        for cell, n_across in self._boxes():
+        for _, cell, n_across, n_levels in self._boxes():
             while 2 ** len(pyramid) <= cell:
                 pyramid.append(halve(pyramid[-1]))
             means = pyramid[-1]
             if magnitudes.shape[1:] != means.shape[1:]:
                 magnitudes = halve(magnitudes)
-            levels = range(len(magnitudes) // self._n_responses(), _n_levels(cell))
+            levels = range(len(magnitudes) // self._n_responses(), n_levels)
             added = (self._magnitudes(pyramid[level], cell >> level) for level in levels)
             magnitudes = np.concatenate([magnitudes, *added])
             window = np.concatenate([means, magnitudes])
@@ -172,12 +191,10 @@ class Surroundings(Saveable):
 
     def _alignment(self) -> int:
         """Blocks that start at a multiple of this share their cells with the whole scene."""
-        return max((cell for cell, _ in self._boxes()), default=CELL)
+        return max((box.cell for box in self._boxes()), default=CELL)
 
-    def _boxes(self) -> list[tuple[int, int]]:
-        """Each window, as the side of its cells and the number of them across."""
-        cells = [size // 6 for size in WINDOW_SIZES[2:] if size <= self.window_size]
-        return [(CELL, 1)] * bool(cells) + [(cell, 3) for cell in cells]
+    def _boxes(self) -> list[_Box]:
+        return [box for box in _BOXES if box.size <= self.window_size]
 
     def _planes(self, image: np.ndarray) -> np.ndarray:
         logarithms = _logarithms(image, self.black, self.white).reshape(self.n_bands, -1)
@@ -205,11 +222,6 @@ def between(
     return before, np.minimum(before + 1, n_cells - 1), (places - before).astype(np.float32)
 
 
-def _n_levels(cell: int) -> int:
-    """How many levels of the pyramid are finer than a cell."""
-    return min(cell.bit_length() - 1, _N_LEVELS)
-
-
 def _mix(first: np.ndarray, second: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return first + weight * (second - first)
 
@@ -223,6 +235,16 @@ def _logarithms(image: np.ndarray, black: np.ndarray, white: np.ndarray) -> np.n
         plane += np.float32(_DARK * (white[band] - black[band]))
         np.log(plane, out=plane)
     return planes
+
+
+def _learn_filters(planes: Sequence[np.ndarray]) -> np.ndarray:
+    """Every direction gets its filters, whichever way the labelled things happen to lie."""
+    padded = [np.pad(plane, PATCH // 2, "edge") for plane in planes]
+    bank = learn_bank([view for p in padded for view in (p, p.T, p[::-1], p[::-1].T)])[0]
+    # The energies of two edge filters cannot tell apart the two directions between theirs.
+    is_odd = (bank * bank[:, ::-1, ::-1]).sum(axis=(1, 2)) < 0
+    first, second = bank[np.argsort(~is_odd, kind="stable")[:2]] / np.float32(np.sqrt(2))
+    return np.stack([*bank[:_N_PRINCIPAL], first + second, first - second])
 
 
 @kernel

@@ -19,7 +19,7 @@ _RUN = 4 * LANES  # units whose sums the kernel keeps in registers
 _N_UNITS = 256
 _LINEAR_WEIGHT = 7.0  # of the features themselves, beside the units
 _PENALTY = 3e-3
-_SAMPLES_A_PENALTY = 10  # a small set is penalised as if by this over its size
+_SAMPLES_A_PENALTY = 30  # a small set is penalised as if by this over its size
 _CURVATURE = 0.1  # of the loss, roughly: only the speed of the solver depends on it
 _MOST_STEPS = 30
 

@@ -46,7 +46,7 @@ class Window(NamedTuple):
 class Raster(ABC):
     """An open scene. One thread at a time may read it."""
 
-    name: str
+    name = "the scene"
     path: str | None = None
     is_array = False
     shape: tuple[int, int]

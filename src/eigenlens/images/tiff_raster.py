@@ -43,7 +43,7 @@ def open_tiff(
     if mask is None and Path(f"{path}.msk").is_file():
         mask = stack.enter_context(tifffile.TiffFile(Path(f"{path}.msk"))).pages.first
     raster = TiffRaster(pages, mask, declared_no_data(first, path), reading, as_indices)
-    raster.name, raster.is_placed = path, is_placed
+    raster.is_placed = is_placed
     return raster, is_placed
 
 
@@ -54,6 +54,7 @@ class TiffRaster(Raster):
         self, pages: list[Any], mask: Any, no_data: float | None, reading: Reading, as_indices: bool
     ) -> None:
         self.page = page = pages[0]
+        self.name = page.parent.filehandle.path
         self.shape = page.imagelength, page.imagewidth
         self.planes = [_Page(page) for page in pages]
         self.mask = _Page(mask) if mask is not None and mask.shape[-2:] == self.shape else None

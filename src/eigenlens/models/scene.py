@@ -77,9 +77,6 @@ class ClassifiedScene:
         return preview(self.overview, PREVIEW_SIDE, self.has_data)
 
 
-SceneMap = ClassifiedScene
-
-
 def classify_scene(
     model: Any,
     scene: Any,

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from eigenlens._core.cautions import Caution
-from eigenlens._core.checks import check_integer, check_option, check_positive
+from eigenlens._core.checks import check_integer, check_positive
 from eigenlens._core.errors import InputError
 from eigenlens._core.inputs import expect_classes
 from eigenlens._core.parallel import map_chunks
@@ -38,8 +38,9 @@ class SceneClassifier(BaseEstimator, Saveable):
 
     Parameters
     ----------
-    window_size : {1, 3, 24, 48, 96, 192}, optional
-        The side of the largest window around a pixel. By default it is chosen by validation.
+    window_size : int, optional
+        The side of the window around a pixel, which is rounded down to 1, 3, 16, 32, 64, 128 or
+        200. By default it is chosen by validation.
     bands : list of int, optional
         The bands to use, counted from 1. By default, all.
     random_state : int, default=0
@@ -109,9 +110,10 @@ class SceneClassifier(BaseEstimator, Saveable):
         self
         """
         seed = check_integer("random_state", self.random_state, 0, 2**32 - 1)
-        if self.window_size not in (None, *WINDOW_SIZES):
-            check_option("window_size", self.window_size, WINDOW_SIZES)
-        sizes = WINDOW_SIZES if self.window_size is None else (int(self.window_size),)
+        sizes = list(WINDOW_SIZES)
+        if self.window_size is not None:
+            wanted = check_integer("window_size", self.window_size)
+            sizes = [max(size for size in sizes if size <= wanted)]
         reading = Reading(bands=check_bands(self.bands))
         data = LabelledScenes(scenes, labels, reading, field=field, layer=layer, no_data=no_data)
         pixels = data.sample(_N_PIXELS, seed, unlabelled=unlabelled, class_names=class_names)

@@ -1,6 +1,7 @@
 """Folds for labelled pixels that hold out whole regions or blocks, and share no window."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from eigenlens.features.surroundings import WINDOW_SIZES
+
 N_FOLDS = 4
 _DENSE = 0.25  # with this share of the pixels labelled, regions touch and cannot be held apart
-_BLOCK_HALVINGS = 4
+_MIDDLING_WINDOW, _ENOUGH = 16, 0.4
 
 
 class Folds(NamedTuple):
@@ -34,24 +37,56 @@ def make_folds(
     scenes: np.ndarray | None,
 ) -> Folds:
     """``places`` are (n, 2) in pixels; ``scenes`` is given if those show different ground."""
+    tried = []
+    for kind, groups in _groupings(places, labels, class_counts, labelled_share, scenes):
+        groups = np.unique(groups, return_inverse=True)[1]
+        folds = _deal(groups, labels)[groups]
+        distances = np.full((N_FOLDS, len(labels)), np.inf)
+        for fold in np.unique(folds):
+            nearest = KDTree(places[folds == fold]).query
+            distances[fold] = nearest(places, p=np.inf, distance_upper_bound=WINDOW_SIZES[-1])[0]
+        found = Folds(kind, groups, folds, distances)
+        if (kept := _share_kept(found, labels)) >= _ENOUGH:
+            return found
+        tried.append((kept, found))
+    return max(tried, key=lambda pair: pair[0])[1]
+
+
+def _groupings(
+    places: np.ndarray,
+    labels: np.ndarray,
+    class_counts: np.ndarray,
+    labelled_share: float,
+    scenes: np.ndarray | None,
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Ways to group the pixels, best first. Later ones lose fewer to the gaps between the folds."""
     if scenes is not None and len(np.unique(scenes)) >= N_FOLDS:
-        kind, groups = "scene", scenes
-    elif labelled_share >= _DENSE:
-        kind, groups = "block", _blocks(places, _BLOCK_HALVINGS)
-    else:
-        kind, groups = "region", np.zeros(len(labels), int)
-        for label, n_pixels in enumerate(class_counts):
-            if len(own := np.flatnonzero(labels == label)):
-                regions = _regions(places[own], math.sqrt(n_pixels / len(own)))
-                if not regions.any():  # held out whole, a class's only region could never be right
-                    kind, regions = "block", _blocks(places[own], 2)
-                groups[own] = regions + groups.max() + 1
-    groups = np.unique(groups, return_inverse=True)[1]
-    folds = _deal(groups, labels)[groups]
-    distances = np.full((N_FOLDS, len(labels)), np.inf)
-    for fold in np.unique(folds):
-        distances[fold] = KDTree(places[folds == fold]).query(places, p=np.inf)[0]
-    return Folds(kind, groups, folds, distances)
+        yield "scene", scenes
+    quarters, regions = np.zeros((2, len(labels)), int)
+    for label in np.unique(labels):
+        own = labels == label
+        quarters[own] = _blocks(places[own], 2) + N_FOLDS * label
+    if labelled_share < _DENSE:
+        kind = "region"
+        for label in np.unique(labels):
+            own = labels == label
+            found = _regions(places[own], math.sqrt(class_counts[label] / own.sum()))
+            if not found.any():  # held out whole, a class's only region could never be right
+                kind, found = "block", quarters[own] % N_FOLDS
+            regions[own] = found + regions.max() + 1
+        yield kind, regions
+        sizes = np.bincount(regions)[regions]  # a region goes whole to the block of its centre
+        centres = np.column_stack([np.bincount(regions, x)[regions] / sizes for x in places.T])
+        yield from (("block", _blocks(centres, n)) for n in (4, 2))
+    yield from (("block", _blocks(places, n)) for n in (4, 2))
+    yield "block", quarters
+
+
+def _share_kept(folds: Folds, labels: np.ndarray) -> float:
+    """How much of a held-out pixel's class is left to learn from, under a middling window."""
+    counts = np.bincount(labels)
+    kept = [np.bincount(labels, folds.training(k, _MIDDLING_WINDOW)) for k in range(N_FOLDS)]
+    return float(np.mean(np.array(kept)[folds.folds, labels] / counts[labels]))
 
 
 def _regions(places: np.ndarray, spacing: float) -> np.ndarray:

@@ -1,7 +1,5 @@
 """Map a scene, or a folder of scenes."""
 
-import base64
-import io
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -176,10 +174,9 @@ class SceneMap(ClassifiedScene, Result):
         }
 
     def _repr_html_(self) -> str:
-        file = io.BytesIO()
-        self._figure(False).savefig(file, format="png", dpi=70, bbox_inches="tight")
-        picture = base64.b64encode(file.getvalue()).decode()
-        return f'<img alt="The map" src="data:image/png;base64,{picture}">{super()._repr_html_()}'
+        from eigenlens.report.rendering import figure_url
+
+        return f'<img alt="The map" src="{figure_url(self._figure(False))}">{super()._repr_html_()}'
 
     def _figure(self, confidence: bool) -> Any:
         from eigenlens.report.map_plots import map_figure
