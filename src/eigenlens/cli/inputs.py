@@ -9,8 +9,6 @@ from eigenlens.datasets.dataset import Dataset, joined
 from eigenlens.datasets.exclusion import Patterns
 from eigenlens.datasets.find import find_sets, iter_images
 
-__all__ = ["image_paths", "joined", "labelled_sets", "scoring_part"]
-
 
 def image_paths(named: Sequence[str], exclude: Patterns) -> Iterator[str]:
     return iter_images(named, exclude=exclude)

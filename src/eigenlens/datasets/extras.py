@@ -98,6 +98,11 @@ def nested_copies(root: str, paths: Sequence[str]) -> list[str]:
     return copies
 
 
+def subject(path: str) -> str:
+    """What a photograph and its mask share: "a" for both a_img.jpg and a_mask.png."""
+    return _without(_PHOTO_NAME, _without(_MASK_NAME, _stem(path)))
+
+
 def _stem(path: str) -> str:
     return path.rpartition(os.sep)[2].rpartition(".")[0]
 

@@ -21,22 +21,18 @@ _PRINTED = ("", "-", "/dev/stdout", "/dev/stderr", "/dev/fd/1")
 
 
 def check_outputs(
-    outputs: Mapping[Kind, StrPath | Sequence[StrPath | None] | None] | Sequence[str | None],
+    outputs: Mapping[Kind, StrPath | Sequence[StrPath | None] | None],
     named: Sequence[StrPath | None],
     images: Callable[[], Iterable[str]] = tuple,
-    *,
-    figure: str | None = None,
 ) -> None:
     """Refuse outputs that cannot be written, or would replace an input or another kind of file.
 
     ``outputs`` gives the path or the paths of each kind, as in ``{"model": path}``.
     """
     inputs = [path for path in named if path is not None]
-    by_kind: dict[Any, Any] = dict(outputs) if isinstance(outputs, Mapping) else {None: outputs}
-    by_kind.setdefault("picture", figure)
     seen = set()
-    for kind, paths in by_kind.items():
-        each = paths if isinstance(paths, list | tuple) else [paths]
+    for kind, paths in outputs.items():
+        each = [paths] if isinstance(paths, str | os.PathLike) else paths or ()
         for output in (os.fspath(path) for path in each if path is not None):
             if output in _PRINTED:  # what is printed would be mixed in
                 raise InputError(f"This output needs a file of its own, not {output!r}.")
