@@ -60,6 +60,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
     recipe : str or Recipe, optional
         "texture", "oriented", "layout", "object", "color", or an earlier model's ``recipe_``. By
         default it is chosen, and blended with others, from the training images.
+    backbone : str or path, optional
+        A pretrained network to blend in, such as "facebook/dinov2-small": see
+        `PretrainedFeatures`. It helps on everyday objects, and is far slower.
     image_size : int or (height, width), optional
         The working size. By default a recipe picks it. With ``features``, arrays that all have one
         size keep it; other images shrink to the area of 32x32, or of 128x128 for
@@ -116,6 +119,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         *,
         features: Any = None,
         recipe: str | Recipe | None = None,
+        backbone: Any = None,
         image_size: Any = None,
         bands: Any = None,
         compress: Any = None,
@@ -128,6 +132,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
     ) -> None:
         self.features = features
         self.recipe = recipe
+        self.backbone = backbone
         self.image_size = image_size
         self.bands = bands
         self.compress = compress
