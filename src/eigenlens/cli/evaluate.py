@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from eigenlens.cli import options
+from eigenlens.cli import anomaly, options
 from eigenlens.cli.terminal import note, tell
 
 EXAMPLE = "eigenlens evaluate photos.model photos/test --report report.html"
@@ -21,6 +21,7 @@ def evaluate(
     path_column: options.PathColumn = None,
     label_column: options.LabelColumn = None,
     split_column: options.SplitColumn = None,
+    good: anomaly.Good = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     jobs: options.Jobs = -1,
@@ -33,15 +34,19 @@ def evaluate(
     from eigenlens.cli.inputs import labelled_sets, scoring_part
     from eigenlens.cli.running import load_model, running
     from eigenlens.datasets.dataset import joined
+    from eigenlens.datasets.defects import find_parts
     from eigenlens.storage.outputs import check_outputs
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
         model = load_model(model_file, jobs=jobs, device=device)
         rules = options.finding_rules(context.params)
-        sets = labelled_sets(data, classes=class_names(model), **rules)
+        if isinstance(model, eigenlens.AnomalyDetector):
+            sets = find_parts(data, good, **rules)
+        else:
+            sets = labelled_sets(data, classes=class_names(model), **rules)
         check_outputs({"report": report}, [model_file, *data], lambda: joined(sets).paths)
         test = joined([scoring_part(found) for found in sets])
-        result = eigenlens.evaluate(model, test.paths, test.labels, test.groups)
+        result = eigenlens.evaluate(model, test.paths, test.labels, test.groups, good=good)
         if report is not None:
             result.write_report(report, title=model_file)
             note(f"Wrote {report}")

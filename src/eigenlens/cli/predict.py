@@ -30,6 +30,9 @@ def predict(
     probabilities: Annotated[
         bool, options.option(None, "Add each class's probability.", "--probabilities", "-p")
     ] = False,
+    heatmaps: Annotated[
+        str | None, options.option("FOLDER", "Draw where each image is strange, as PNG files.")
+    ] = None,
     exclude: options.Exclude = None,
     path_column: options.PathColumn = None,
     as_json: options.Json = False,
@@ -48,6 +51,10 @@ def predict(
     is_live = "-" in paths
     if is_live and len(paths) > 1:
         raise InputError("Give either - for paths on stdin or other paths, not both.")
+    if heatmaps is not None and any(
+        Path(heatmaps).resolve().is_relative_to(Path(path).resolve()) for path in paths
+    ):
+        raise InputError(f"--heatmaps {heatmaps} lies among the images, and would be read as more.")
     prints_rows = as_json or not output
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler, prints_rows=prints_rows):
         find = partial(iter_images, paths, exclude=exclude, path_column=path_column)
@@ -61,7 +68,10 @@ def predict(
         told: set[str] = set()
         with ExitStack() as files:
             result = eigenlens.predict(
-                model, probabilities=probabilities, on_rows=lambda rows: writer.write(rows)
+                model,
+                probabilities=probabilities,
+                heatmaps=heatmaps,
+                on_rows=lambda rows: writer.write(rows),
             )
             writer = RowWriter(result, output, as_json, files)
             if is_live:  # the header tells the other program that the model is ready
@@ -102,6 +112,8 @@ def _warn_once(result: Any, told: set[str]) -> None:
 def _note_totals(result: Any, output: str | None) -> None:
     if output is not None:
         note(f"Wrote {count(result.n_images, 'row')} to {output}")
+    if result.n_anomalies:
+        note(f"Flagged {result.n_anomalies:,} of {count(result.n_images, 'image')} as anomalies.")
     if result.n_unfamiliar:
         note(f"Flagged {count(result.n_unfamiliar, 'image')} as unlike the training images.")
     if result.n_oversized:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from eigenlens.cli import anomaly as detector
 from eigenlens.cli import options, scene
 from eigenlens.cli.options import choice, option
 
@@ -33,6 +34,10 @@ def train(
     path_column: options.PathColumn = None,
     label_column: options.LabelColumn = None,
     split_column: options.SplitColumn = None,
+    anomaly: detector.Anomaly = False,
+    false_alarm_rate: detector.FalseAlarmRate = None,
+    layout: detector.Layout = None,
+    good: detector.Good = None,
     labels: scene.Labels = None,
     field: scene.Field = None,
     layer: scene.Layer = None,
@@ -121,12 +126,14 @@ def train(
     device: options.Device = "cpu",
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Train a classifier, and estimate its accuracy."""
+    """Train a classifier or an anomaly detector, and estimate how well it does."""
     from eigenlens.cli.running import running
     from eigenlens.cli.training import find_training_data, train_and_tell
     from eigenlens.storage.outputs import check_outputs
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
+        if detector.is_for_anomalies(context.params):
+            return detector.train_detector(context.params)
         if scene.is_for_scenes(context.params):
             return scene.train_on_scenes(context.params)
         found = find_training_data(data, test, **options.finding_rules(context.params))

@@ -63,9 +63,14 @@ def find_training_data(
 
 
 def train_and_tell(
-    model: Any, data: TrainingData, output: str | None, report: str | None, as_json: bool
+    model: Any,
+    data: TrainingData,
+    output: str | None,
+    report: str | None,
+    as_json: bool,
+    also: dict[str, Any] | None = None,
 ) -> None:
-    """Fit, save, score, and print what came of it."""
+    """Fit, save, score, and print what came of it. The JSON has the keys of ``also`` too."""
     train, test = data.train, None
     _note_classes(train)
     model.fit(train.paths, train.labels, train.groups, skip_unreadable=True)
@@ -87,7 +92,7 @@ def train_and_tell(
     if as_json:
         facts = description.facts() | audit.as_json() | (test.as_json() if test else {})
         skipped = [*audit.skipped, *(test.skipped if test else ())]
-        say_json({"model": output, **facts, **unreadable_facts(skipped)})
+        say_json({"model": output, **facts, **unreadable_facts(skipped), **(also or {})})
     else:
         say_table([*description.summary, *(test.summary() if test else ())], "<<")
     warn_of_cautions(cautions := (test or audit).cautions)

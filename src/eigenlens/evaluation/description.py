@@ -16,8 +16,7 @@ _PRIVACY = {
 def model_facts(model: Any) -> dict[str, Any]:
     """What ``--json`` says of a model."""
     recipe, validation = model.recipe_, model.validation_
-    preprocessor, notes = model.preprocessor_, getattr(model, "training_notes_", None)
-    pixel_range = [preprocessor.low, preprocessor.high]
+    notes = getattr(model, "training_notes_", None)
     return {
         "classes": class_names(model),
         "class_counts": model.class_counts_.tolist(),
@@ -31,10 +30,7 @@ def model_facts(model: Any) -> dict[str, Any]:
         "compress": _compressed_size(model),
         "head": head_name(model.head_) or type(model.head_).__name__,
         "head_settings": _settings(model.head_),
-        "typical_shape": list(model.typical_shape_),
-        "n_channels": preprocessor.n_channels,
-        "bands": None if model.bands is None else [int(band) for band in model.bands],
-        "pixel_range": [0, 255] if pixel_range == [0, 1] else pixel_range,
+        **image_facts(model),
         "holds_training_features": holds_training_features(model),
         "validation_accuracy": validation and validation.accuracy,
         "validation_interval": validation and validation.interval,
@@ -50,18 +46,13 @@ def model_facts(model: Any) -> dict[str, Any]:
 def model_summary(model: Any) -> list[tuple[str, str]]:
     """Headings and sentences, for the terminal and the report."""
     facts = model_facts(model)
-    images = "typically {}x{} px".format(*model.typical_shape_)
-    images += f", {count(facts['n_channels'], 'channel')}"
-    if facts["bands"]:
-        images += f" (bands {', '.join(map(str, facts['bands']))})"
-    images += ", values from {:g} to {:g}".format(*facts["pixel_range"])
     head = HEADS[facts["head"]].words if facts["head"] in HEADS else facts["head"]
     if facts["compress"]:
         head += f", on features compressed to {facts['compress']}"
     trained_on = count(facts["n_training_images"], "image")
     rows = [
         ("Trained on", f"{trained_on} in {count(len(model.classes_), 'class')}"),
-        ("Images", images),
+        ("Images", image_words(model)),
         ("Features", model.recipe_.describe() if model.recipe_ else _extractor_words(model)),
         ("Head", head),
         ("Privacy", _PRIVACY[facts["holds_training_features"]]),
@@ -87,6 +78,29 @@ def catch_words(classes: list[str], recall: float | None, false_alarm_rate: floa
         f"catches {percent(recall)} of {some(classes)}, "
         f"with false alarms on {percent(false_alarm_rate)} of the others"
     )
+
+
+def image_facts(model: Any) -> dict[str, Any]:
+    """The images that a model was trained on, for ``--json``."""
+    preprocessor = model.preprocessor_
+    pixel_range = [preprocessor.low, preprocessor.high]
+    return {
+        "typical_shape": list(model.typical_shape_),
+        "n_channels": preprocessor.n_channels,
+        "bands": None if model.bands is None else [int(band) for band in model.bands],
+        "pixel_range": [0, 255] if pixel_range == [0, 1] else pixel_range,
+    }
+
+
+def image_words(model: Any) -> str:
+    """The same, for people."""
+    facts = image_facts(model)
+    images = "typically {}x{} px".format(*model.typical_shape_)
+    images += f", {count(facts['n_channels'], 'channel')}"
+    if facts["bands"]:
+        images += f" (bands {', '.join(map(str, facts['bands']))})"
+    images += ", values from {:g} to {:g}".format(*facts["pixel_range"])
+    return images
 
 
 def holds_training_features(model: Any) -> bool:

@@ -53,6 +53,8 @@ def drawable_banks(model: Any) -> list[tuple[str, Any]]:
     """The titles and networks that have filters, of which there must be some."""
     if hasattr(model, "networks_"):
         banks = filter_banks(model)
+    elif hasattr(model, "extractor_"):
+        banks = [(model.extractor_.describe(), model.extractor_)]
     elif hasattr(model, "filters_"):
         banks = [(model.describe(), model)] if model.filters_ else []
     else:
@@ -64,6 +66,8 @@ def drawable_banks(model: Any) -> list[tuple[str, Any]]:
 
 def filter_rows(network: Any) -> list[tuple[str, np.ndarray]]:
     """A name and the (L, k1, k2) taps for each part or channel of each stage."""
+    if not hasattr(network, "settings"):  # a detector's one stage
+        return [(f"Scale {scale}", bank) for scale, bank in enumerate(network.filters_, 1)]
     rows = []
     for stage, bank in enumerate(network.filters_, 1):
         depth = bank.shape[3]

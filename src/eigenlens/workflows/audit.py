@@ -13,7 +13,8 @@ from eigenlens.evaluation import audit
 from eigenlens.evaluation.named import NamedImages
 from eigenlens.evaluation.scores import Scores
 from eigenlens.storage.atomic import StrPath
-from eigenlens.workflows.describe import check_classifier
+from eigenlens.workflows.anomaly import audit_detector
+from eigenlens.workflows.describe import is_detector
 from eigenlens.workflows.evaluate import Evaluation
 
 _ROWS_SHOWN = 10
@@ -92,24 +93,25 @@ class TrainingAudit(Result):
         write_report(path, self.model, title=title or Path(path).stem, test=test, training=self)
 
 
-def audit_training(model: Any, images: Any) -> TrainingAudit:
+def audit_training(model: Any, images: Any) -> Any:
     """Find the training images whose labels look wrong, and those that lie in several classes.
 
     It reads what training noted, so it costs next to nothing.
 
     Parameters
     ----------
-    model : ImageClassifier
+    model : ImageClassifier or AnomalyDetector
         Fresh from ``fit``: a model file keeps no notes on single images.
     images : array or sequence
         What ``fit`` was given, in the same order.
 
     Returns
     -------
-    audit : TrainingAudit
+    audit : TrainingAudit or AnomalyAudit
         With ``suspects`` and ``write_report``. It shows itself in a notebook.
     """
-    check_classifier(model, "audit_training")
+    if is_detector(model, "audit_training"):
+        return audit_detector(model, images)
     if (notes := getattr(model, "training_notes_", None)) is None:
         raise InputError("A loaded model has no notes on its training images: fit it again first.")
     named, n_given = NamedImages(images), len(notes.positions) + len(notes.unreadable)

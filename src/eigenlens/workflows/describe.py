@@ -8,8 +8,10 @@ from typing import Any
 from eigenlens._core.cautions import Caution
 from eigenlens._core.errors import InputError
 from eigenlens._core.results import Result, Table
+from eigenlens.evaluation.anomalies import detector_facts, detector_summary
 from eigenlens.evaluation.description import model_facts, model_summary
 from eigenlens.evaluation.scene_description import scene_classes, scene_facts, scene_summary
+from eigenlens.models.anomaly import AnomalyDetector
 from eigenlens.models.classifier import ImageClassifier
 from eigenlens.storage.model_file import load, read_versions
 
@@ -57,7 +59,7 @@ def describe(model: Any) -> Description:
 
     Parameters
     ----------
-    model : fitted ImageClassifier or SceneClassifier, or path
+    model : fitted ImageClassifier, AnomalyDetector or SceneClassifier, or path
         Of a model file, its format and size are told too.
 
     Returns
@@ -68,7 +70,8 @@ def describe(model: Any) -> Description:
     if hasattr(model, "surroundings_"):
         return Description(model, scene_facts(model), scene_summary(model))
     if not isinstance(model, str | os.PathLike):
-        check_classifier(model, "describe")
+        if is_detector(model, "describe"):
+            return Description(model, detector_facts(model), detector_summary(model))
         return Description(model, model_facts(model), model_summary(model))
     found, versions, n_bytes = (
         describe(load(model)),
@@ -81,6 +84,15 @@ def describe(model: Any) -> Description:
         found.values | versions._asdict() | {"n_bytes": n_bytes},
         [*found.summary, ("File", f"{n_bytes / 1e6:.2f} MB, {written}")],
     )
+
+
+def is_detector(model: Any, caller: str) -> bool:
+    """Whether a model is a fitted detector. All else but a fitted classifier is refused."""
+    if not isinstance(model, AnomalyDetector):
+        check_classifier(model, caller)
+    elif not hasattr(model, "threshold_"):
+        raise InputError(f"{caller} takes a fitted model: call its fit first.")
+    return isinstance(model, AnomalyDetector)
 
 
 def check_classifier(model: Any, caller: str) -> None:

@@ -19,7 +19,8 @@ from eigenlens.evaluation.named import NamedImages
 from eigenlens.evaluation.scores import Scores
 from eigenlens.evaluation.shift import ShiftTest
 from eigenlens.storage.atomic import StrPath
-from eigenlens.workflows.describe import check_classifier
+from eigenlens.workflows.anomaly import evaluate_detector
+from eigenlens.workflows.describe import is_detector
 
 
 class Catch(NamedTuple):
@@ -113,7 +114,9 @@ class Evaluation(Scores, Result):
         write_report(path, self.model, title=title or Path(path).stem, test=self)
 
 
-def evaluate(model: Any, images: Any, labels: Any, groups: Any = None) -> Evaluation:
+def evaluate(
+    model: Any, images: Any, labels: Any, groups: Any = None, *, good: Any = None, masks: Any = None
+) -> Any:
     """Score a model on labelled images.
 
     Images that cannot be used are left out, and so are those that training had. A class that the
@@ -121,19 +124,27 @@ def evaluate(model: Any, images: Any, labels: Any, groups: Any = None) -> Evalua
 
     Parameters
     ----------
-    model : fitted ImageClassifier
+    model : fitted ImageClassifier or AnomalyDetector
     images : array (n, H, W) or (n, H, W, C), or sequence of arrays, PIL images or paths
     labels : array-like of shape (n,)
     groups : array-like of shape (n,), optional
         Related images, such as one patient's, share a value. Each group is then scored too, and
         the interval allows for their erring together.
+    good : label, optional
+        For a detector: the label of good parts, if it is not "good", "ok", "normal", 0 or False.
+    masks : sequence of paths, arrays or None, optional
+        For a detector: where each image's defects are. By default, those of MVTec's layout.
 
     Returns
     -------
-    result : Evaluation
-        With ``accuracy``, ``cautions`` and ``write_report``. It shows itself in a notebook.
+    result : Evaluation or AnomalyEvaluation
+        With ``accuracy`` or ``auroc``, ``cautions`` and ``write_report``. It shows itself in a
+        notebook.
     """
-    check_classifier(model, "evaluate")
+    if is_detector(model, "evaluate"):
+        return evaluate_detector(model, images, labels, groups, good, masks)
+    if good is not None or masks is not None:
+        raise InputError("A good label and masks are for an anomaly detector, not a classifier.")
     named = NamedImages(images)
     classes, labels = check_labels(labels, len(named))
     check_groups(groups, len(named))

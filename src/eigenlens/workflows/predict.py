@@ -4,19 +4,24 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from itertools import chain, islice, tee
 from typing import Any, NamedTuple
 
 from eigenlens._core.cautions import Caution
+from eigenlens._core.errors import InputError
 from eigenlens._core.results import Result, Skipped, Table
 from eigenlens._core.text import class_names, count, percent
 from eigenlens.evaluation.named import NamedImages
 from eigenlens.evaluation.shift import ShiftTest
-from eigenlens.workflows.describe import check_classifier
+from eigenlens.storage.atomic import StrPath
+from eigenlens.workflows.anomaly_rows import AnomalyPrediction, AnomalyRows
+from eigenlens.workflows.describe import is_detector
 
 _OVERSIZED = 9  # times the area of a typical training image
 _LISTED_AHEAD = 10_000
 _ROWS_SHOWN = 10
+_OF_CLASSES = ("n_unfamiliar", "n_oversized")
 
 
 class Prediction(NamedTuple):
@@ -64,6 +69,7 @@ class Predictions(Result):
     """
 
     row_type: Any = Prediction
+    n_anomalies = 0
 
     def __init__(
         self, model: Any, probabilities: bool, on_rows: Callable[[list[Any]], None] | None
@@ -74,7 +80,10 @@ class Predictions(Result):
         self.n_images = self.n_unreadable = self.n_unfamiliar = self.n_oversized = 0
         self.probability_names = class_names(model) if probabilities else []
         self._on_rows = on_rows or self.rows.extend
-        self._shift = ShiftTest(model)
+
+    @cached_property
+    def _shift(self) -> ShiftTest:
+        return ShiftTest(self.model)
 
     @property
     def cautions(self) -> list[Caution]:  # type: ignore[override]
@@ -87,10 +96,10 @@ class Predictions(Result):
         ----------
         images : as for `predict`
         """
-        images, paths = self._with_paths(images)
+        images, paths, originals = self._with_paths(images)
         for part in self._assess(images):
             given = list(islice(paths, len(part.names)))
-            rows = self._rows_of(part, given)
+            rows = self._rows_of(part, given, list(islice(originals, len(given))))
             for row, error in part.errors.items():
                 rows[row] = self.row_type(given[row], error=Skipped.of(given[row], error).reason)
             self.n_images += len(rows)
@@ -135,7 +144,7 @@ class Predictions(Result):
     def _assess(self, images: Any) -> Iterator[Any]:
         return self.model.assess(images, recognise=False)
 
-    def _rows_of(self, part: Any, paths: list[str]) -> list[Any]:
+    def _rows_of(self, part: Any, paths: list[str], images: list[Any]) -> list[Any]:
         """A row for each image of an assessment. Those of unusable images are replaced later."""
         names, wanted = class_names(self.model), self.probability_names
         usable = [row for row in range(len(paths)) if row not in part.errors]
@@ -158,16 +167,60 @@ class Predictions(Result):
             )
         ]
 
-    def _with_paths(self, images: Any) -> tuple[Any, Iterator[str]]:
-        """The images as ``assess`` takes them, and their names."""
+    def _with_paths(self, images: Any) -> tuple[Any, Iterator[str], Iterator[Any]]:
+        """The images as ``assess`` takes them, their names, and each again in a batch of one."""
         if isinstance(images, Iterator):
             first = list(islice(images, _LISTED_AHEAD))
             if len(first) == _LISTED_AHEAD:
-                images, given = tee(chain(first, images))
-                return images, _names(given)
+                images, given, originals = tee(chain(first, images), 3)
+                return images, _names(given), ([image] for image in originals)
             images = first  # a known number is shared out evenly, and its progress bar has an end
         named = NamedImages(images)
-        return named.source, iter(named.names.tolist())
+        return named.source, iter(named.names.tolist()), named.source.chunks(1)
+
+
+class AnomalyPredictions(Predictions):
+    """A detector's verdicts so far, from `predict`. Its rows are of `AnomalyPrediction`.
+
+    Attributes
+    ----------
+    n_anomalies : int
+    """
+
+    row_type = AnomalyPrediction
+
+    def __init__(self, model: Any, heatmaps: StrPath | None, on_rows: Any) -> None:
+        super().__init__(model, False, on_rows)
+        self._rows = AnomalyRows(model, heatmaps)
+
+    @property
+    def cautions(self) -> list[Caution]:  # type: ignore[override]
+        return [*self.model.cautions_, *self._rows.cautions()]
+
+    def tables(self) -> list[Table]:
+        """:meta private:"""
+        rows = [
+            (row.path, row.error or row.label, "" if row.error else f"{row.score:.1f}")
+            for row in self.rows[:_ROWS_SHOWN]
+        ]
+        title = f"Flagged {self.n_anomalies:,} of {count(self.n_images, 'image')}"
+        return [Table(rows, "<<>", ("Image", "Label", "Score"), title)]
+
+    def facts(self) -> dict[str, Any]:
+        """:meta private:"""
+        facts = {name: value for name, value in super().facts().items() if name not in _OF_CLASSES}
+        return facts | {"n_anomalies": self.n_anomalies, "threshold": self.model.threshold_}
+
+    def entry(self, row: Any) -> dict[str, Any]:
+        """:meta private:"""
+        return row._asdict() | {"regions": [region._asdict() for region in row.regions or ()]}
+
+    def _assess(self, images: Any) -> Iterator[Any]:
+        return self.model.assess(images)
+
+    def _rows_of(self, part: Any, paths: list[str], images: list[Any]) -> list[Any]:
+        self.n_anomalies += int((part.scores > part.threshold).sum())
+        return self._rows.of(part, paths, images)
 
 
 def predict(
@@ -175,6 +228,7 @@ def predict(
     images: Any = None,
     *,
     probabilities: bool = False,
+    heatmaps: StrPath | None = None,
     on_rows: Callable[[list[Any]], None] | None = None,
 ) -> Predictions:
     """Label images, flag the unfamiliar ones, and tell whether the batch has drifted.
@@ -183,11 +237,13 @@ def predict(
 
     Parameters
     ----------
-    model : fitted ImageClassifier
+    model : fitted ImageClassifier or AnomalyDetector
     images : array (n, H, W) or (n, H, W, C), or iterable of arrays, PIL images or paths, optional
         More can follow, through the result's ``add``.
     probabilities : bool, default=False
         Give each class's probability too.
+    heatmaps : path, optional
+        A folder for a PNG of each image under its map.
     on_rows : callable, optional
         Gets each list of rows as soon as it is ready. The rows are then not kept, so an iterator
         of any length takes constant memory.
@@ -197,8 +253,15 @@ def predict(
     result : Predictions
         With ``rows`` and ``cautions``. It shows itself in a notebook.
     """
-    check_classifier(model, "predict")
-    result = Predictions(model, probabilities, on_rows)
+    result: Predictions
+    if is_detector(model, "predict"):
+        if probabilities:
+            raise InputError("An anomaly detector gives scores, not probabilities.")
+        result = AnomalyPredictions(model, heatmaps, on_rows)
+    elif heatmaps is not None:
+        raise InputError("Heat maps need an anomaly detector.")
+    else:
+        result = Predictions(model, probabilities, on_rows)
     if images is not None:
         result.add(images)
     return result
