@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, optimize
 
-from eigenlens._core.jit import kernel
+from eigenlens._core.jit import inlined, kernel
 from eigenlens._core.simd import LANES, element, load, multiply_add, splat, store, where_above
 from eigenlens._core.state import Saveable, expect, expect_array
 
@@ -88,6 +88,8 @@ class PixelHead(Saveable):
         (rows, columns, n_features - n), as ``down`` and ``across`` say for each row and column.
         """
         own, shared = np.split(self.projection.astype(np.float32), [len(pixels)])
+        cells = cells[down[0][0] : down[1][-1] + 1, across[0][0] : across[1][-1] + 1]
+        down, across = ((a - a[0], b - a[0], weight) for a, b, weight in (down, across))
         inputs = cells.reshape(cells.shape[0] * cells.shape[1], len(shared)) @ shared
         labels, confidence = (np.empty(pixels.shape[1:], kind) for kind in (np.uint16, np.float32))
         _decide(
@@ -163,9 +165,15 @@ def _decide(
     """The best class of each pixel and its probability; ``weights`` is (n_classes, n_units)."""
     n_own, height, width = pixels.shape
     (n_classes, n_units), n_cells = weights.shape, inputs.shape[1]
-    row, units = np.empty((n_cells, n_units), np.float32), np.empty(n_units, np.float32)
-    lanes = np.empty((width, n_classes, LANES), np.float32)
+    row, units = _aligned(n_cells * n_units).reshape(n_cells, n_units), _aligned(n_units)
+    n_scores = width * n_classes
+    lanes, sums = _aligned(n_scores * LANES), _aligned(n_scores * LANES)
     scores, zero = np.empty(n_classes, np.float32), splat(np.float32(0))
+    own_taps, class_taps = _aligned(projection.size), _aligned(weights.size)
+    for i in range(projection.size):
+        own_taps[i] = element(projection, i)
+    for i in range(weights.size):
+        class_taps[i] = element(weights, i)
     for y in range(height):
         upper, lower, v = inputs[above[y]], inputs[below[y]], down[y]
         for cell in range(n_cells):
@@ -185,10 +193,10 @@ def _decide(
                         splat(element(pixels, (own * height + y) * width + x)),
                         own * n_units,
                     )
-                    a = multiply_add(value, load(projection, at + i), a)
-                    b = multiply_add(value, load(projection, at + j), b)
-                    c = multiply_add(value, load(projection, at + k), c)
-                    d = multiply_add(value, load(projection, at + m), d)
+                    a = multiply_add(value, load(own_taps, at + i), a)
+                    b = multiply_add(value, load(own_taps, at + j), b)
+                    c = multiply_add(value, load(own_taps, at + k), c)
+                    d = multiply_add(value, load(own_taps, at + m), d)
                 store(units, i, where_above(a, zero, a))
                 store(units, j, where_above(b, zero, b))
                 store(units, k, where_above(c, zero, c))
@@ -197,18 +205,33 @@ def _decide(
                 a = b = zero
                 for i in range(0, n_units, 2 * LANES):
                     at = label * n_units + i
-                    a = multiply_add(load(units, i), load(weights, at), a)
-                    b = multiply_add(load(units, i + LANES), load(weights, at + LANES), b)
+                    a = multiply_add(load(units, i), load(class_taps, at), a)
+                    b = multiply_add(load(units, i + LANES), load(class_taps, at + LANES), b)
                 store(lanes, (x * n_classes + label) * LANES, a + b)
+        for n_lanes in (LANES // 2, LANES // 8):  # neighbours add up, twice each time
+            _add_pairs(lanes, sums, n_scores * n_lanes)
+            _add_pairs(sums, lanes, n_scores * n_lanes // 2)
         for x in range(width):
             best = 0
             for label in range(n_classes):
-                total = intercepts[label]
-                for lane in range(LANES):
-                    total += lanes[x, label, lane]
-                scores[label] = total
-                best = label if total > scores[best] else best
-            total = np.float32(0)
+                scores[label] = lanes[x * n_classes + label] + intercepts[label]
+                best = label if scores[label] > scores[best] else best
+            total = np.float32(1)
             for label in range(n_classes):
-                total += np.exp(scores[label] - scores[best])
+                if label != best:
+                    total += np.exp(scores[label] - scores[best])
             labels[y, x], confidence[y, x] = best, 1 / total
+
+
+@inlined
+def _aligned(size: int) -> np.ndarray:
+    """Room that starts on a cache line: a vector that straddles two takes twice as long to load."""
+    room = np.empty(size + LANES, np.float32)
+    start = LANES - np.int64(room.ctypes.data) // 4 % LANES
+    return room[start : start + size]
+
+
+@inlined
+def _add_pairs(values: np.ndarray, out: np.ndarray, n_pairs: int) -> None:
+    for i in range(n_pairs):
+        out[i] = element(values, 2 * i) + element(values, 2 * i + 1)

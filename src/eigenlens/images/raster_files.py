@@ -1,6 +1,7 @@
 """Open a scene with the reader that suits it, and find where it lies."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -63,7 +64,9 @@ def open_raster(
             if (pixels := np.asanyarray(scene)).ndim < 2:
                 raise InputError(f"Give {name} as a path, a PIL image or an array, not {scene!r}.")
             as_source([pixels])  # refuses what is not laid out as an image
-            raster = ArrayRaster(pixels)
+            raster = ArrayRaster(
+                pixels.view(np.uint8) if as_indices and pixels.dtype == bool else pixels
+            )
             raster.is_array = True
         if reading.bands is not None and max(reading.bands) > raster.n_bands:
             raise InputError(
@@ -112,11 +115,9 @@ def _from_pillow(image: Image.Image, as_indices: bool, pixels: np.ndarray | None
 
 
 def _has_sidecar(path: Path) -> bool:
-    """Whether a world file or GDAL's own notes lie beside a raster."""
-    ending = path.suffix[1:]
-    endings = (f"{ending[:1]}{ending[-1:]}w", f"{ending}w", "wld", f"{ending}.aux.xml")
-    return any(
-        path.with_name(f"{path.stem}.{cased}").exists()
-        for ending in endings
-        for cased in (ending, ending.upper())
-    )
+    """Whether a world file, or GDAL's notes with a place in them, lie beside a raster."""
+    ending, notes = path.suffix[1:], Path(f"{path}.aux.xml")
+    if notes.is_file() and re.search(rb"<GeoTransform|<GCPList", notes.read_bytes()):
+        return True
+    endings = (f"{ending[:1]}{ending[-1:]}w", f"{ending}w", "wld")
+    return any(path.with_suffix(f".{e}").exists() for e in (*endings, *map(str.upper, endings)))

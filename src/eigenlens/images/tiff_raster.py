@@ -44,6 +44,8 @@ def open_tiff(
         mask = stack.enter_context(tifffile.TiffFile(Path(f"{path}.msk"))).pages.first
     raster = TiffRaster(pages, mask, declared_no_data(first, path), reading, as_indices)
     raster.is_placed = is_placed
+    for page in filter(None, (*raster.planes, raster.mask)):
+        stack.callback(page.segment.cache_clear)
     return raster, is_placed
 
 

@@ -19,18 +19,20 @@ _UNLABELLED_NAMES = ("unlabeled", "unlabelled", "void", "ignore", "nodata", "no 
 class Mask:
     """A raster of class numbers or class colours, on the grid of its scene."""
 
-    def __init__(self, raster: Raster) -> None:
+    def __init__(self, raster: Raster, is_resampled: bool) -> None:
         if raster.n_bands not in (1, 3):
             raise InputError(
                 f"Labels have one band, or three for colours, but {raster.name} has "
                 f"{raster.n_bands}."
             )
-        self.raster = raster
+        self.raster, self.is_resampled = raster, is_resampled
+        self.marks_unlabelled = raster.no_data is not None  # or hides some pixels that were read
 
     def read(self, rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:
         """A window's values, and where it has any. A grey counts as its level."""
         window = self.raster.read(rows, columns)
         missing, values = window.missing(), window.pixels
+        self.marks_unlabelled |= missing is not None and not self.is_resampled
         is_there = np.ones(values.shape[:2], bool) if missing is None else ~missing
         if values.dtype.kind == "f":
             values = np.where(is_there[..., None], values, 0)
@@ -61,7 +63,7 @@ def open_mask(source: Any, scene: Raster) -> Iterator[Mask]:
                     raster.name, *raster.shape, scene.name, *scene.shape
                 )
             )
-        yield Mask(raster)
+        yield Mask(raster, is_resampled=raster.georeference is not own)
 
 
 def _resampled(raster: Raster, scene: Raster, stack: ExitStack) -> Raster:
@@ -87,13 +89,15 @@ def _resampled(raster: Raster, scene: Raster, stack: ExitStack) -> Raster:
 
 
 def unlabelled_values(
-    values: Collection[int], declared: Collection[float | None], names: Mapping[int, Any]
+    values: Collection[int], are_marked: bool, names: Mapping[int, Any]
 ) -> list[int]:
     """Which of the values in some masks mark unlabelled pixels, when the user has not said."""
     if named := [v for v in values if str(names.get(v)).lower() in _UNLABELLED_NAMES]:
         return named
-    if any(value is not None for value in declared) or len(values) <= 2:
+    if are_marked or len(values) <= 2:
         return []  # of two values, 0 is the background's class
+    if min(values) < 0:
+        return [min(values)]
     if _VOID in values and _VOID not in names and sorted(values)[-2] <= len(values):
         return [_VOID]
     return [0] if 0 in values and 0 not in names else []

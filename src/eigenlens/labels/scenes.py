@@ -1,7 +1,6 @@
 """Find scenes, pair them with their labels, and draw a sample of the labelled pixels."""
 
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from eigenlens._core.errors import InputError
 from eigenlens._core.progress import reporting
 from eigenlens._core.text import count, percent
 from eigenlens.datasets.exclusion import Exclusion
+from eigenlens.datasets.extras import subject
 from eigenlens.datasets.walk import Folder
 from eigenlens.images.georeference import Georeference
 from eigenlens.images.raster import Raster
@@ -26,7 +26,6 @@ from eigenlens.labels.vectors import VECTOR_SUFFIXES, Outlines, Vectors
 
 MAX_CLASSES = 255
 _SCENE_SUFFIXES = (*GDAL_SUFFIXES, ".gtif", ".svs", ".ndpi", ".btf")
-_MASK_ENDING = re.compile(r"[-_. ](masks?|labels?|gt|seg|ann|lab|m)$", re.IGNORECASE)
 
 
 def is_several(scenes: Any) -> bool:
@@ -101,7 +100,7 @@ class LabelledScenes:
     def sample(self, size: int, seed: int, *, unlabelled: Any, class_names: Any) -> LabelledPixels:
         """About ``size`` pixels at most, shared among the classes by the roots of their sizes."""
         names = _read_class_names(class_names)
-        blocks, declared, n_pixels = self._count()
+        blocks, are_marked, n_pixels = self._count()
         totals = sum((tally for own in blocks for _, tally in own), Counter[int]())
         if not totals:
             first = self.scenes[0] if isinstance(self.scenes[0], str) else "the scene"
@@ -110,7 +109,7 @@ class LabelledScenes:
                 f"{first if len(self.scenes) == 1 else 'the scenes'}: "
                 "no pixel has both a label and data."
             )
-        values, called = self._classes(totals, declared, unlabelled, names)
+        values, called = self._classes(totals, are_marked, unlabelled, names)
         counts = np.array([totals[value] for value in values])
         rates = np.minimum(1, size / np.sqrt(counts).sum() / np.sqrt(counts))
         rng, drawn = np.random.default_rng(seed), []
@@ -152,11 +151,14 @@ class LabelledScenes:
             raise InputError("A folder of masks goes with files, by name: give arrays a list.")
         inside = {os.path.realpath(mask) for mask in masks}
         scenes = [scene for scene in self.scenes if os.path.realpath(scene) not in inside]
-        by_name = defaultdict(list)
+        by_stem, by_subject = defaultdict(list), defaultdict(list)
         for mask in masks:
-            for stem in {Path(mask).stem, _MASK_ENDING.sub("", Path(mask).stem)}:
-                by_name[stem].append(mask)
-        pairs = {scene: _only_mask(scene, by_name[Path(scene).stem]) for scene in scenes}
+            by_stem[Path(mask).stem].append(mask)
+            by_subject[subject(mask)].append(mask)
+        pairs = {
+            scene: _only_mask(scene, by_stem[Path(scene).stem] or by_subject[subject(scene)])
+            for scene in scenes
+        }
         self.scenes = [scene for scene in scenes if pairs[scene]]
         if not self.scenes:
             raise InputError(
@@ -177,14 +179,13 @@ class LabelledScenes:
                 with open_mask(self.masks[index], scene) as mask:
                     yield scene, mask
 
-    def _count(self) -> tuple[list[list[tuple[Any, Counter[int]]]], set[float | None], int]:
-        """The values in each block of each scene, the masks' no-data values, and the pixels."""
+    def _count(self) -> tuple[list[list[tuple[Any, Counter[int]]]], bool, int]:
+        """The values in each scene's blocks, whether masks mark the unlabelled, and the pixels."""
         blocks: list[list[tuple[Any, Counter[int]]]] = [[] for _ in self.scenes]
-        declared, n_pixels, seen = set(), 0, set[int]()
+        are_marked, n_pixels, seen = False, 0, set[int]()
         with reporting("Reading labels", len(self.scenes)) as advance:
             for index, own in enumerate(blocks):
                 with self._open(index) as (scene, labels):
-                    declared.add(labels.raster.no_data if isinstance(labels, Mask) else None)
                     self.georeferences.append(scene.georeference)
                     n_pixels += scene.shape[0] * scene.shape[1]
                     for block in scene.blocks():
@@ -198,11 +199,12 @@ class LabelledScenes:
                                 f"There are over {MAX_CLASSES} different values in {self.name}: "
                                 "labels have one value a class, and are not saved as JPEG."
                             )
+                are_marked |= isinstance(labels, Mask) and labels.marks_unlabelled
                 advance(1)
-        return blocks, declared, n_pixels
+        return blocks, are_marked, n_pixels
 
     def _classes(
-        self, totals: Counter[int], declared: set[Any], unlabelled: Any, names: Mapping[int, Any]
+        self, totals: Counter[int], are_marked: bool, unlabelled: Any, names: Mapping[int, Any]
     ) -> tuple[list[int], list[Any]]:
         """The values that are classes, and what each is called."""
         values = sorted(totals)
@@ -219,7 +221,7 @@ class LabelledScenes:
             shown, keys = value_names(values), values
             if unlabelled is not None:
                 left_out = [mask_value(value) for value in unlabelled]
-            elif (left_out := unlabelled_values(values, declared, names)) and not names:
+            elif (left_out := unlabelled_values(values, are_marked, names)) and not names:
                 share = percent(totals[left_out[0]] / totals.total())
                 message = (
                     f"The value {shown[values.index(left_out[0])]}, on {share} of the pixels, was "

@@ -98,8 +98,8 @@ class SceneClassifier(BaseEstimator, Saveable):
             Of a file that has several.
         unlabelled : value or list of values, optional
             Labels that are no class; ``[]`` for none. Masked, transparent and declared no-data
-            pixels never have one. Where there is no such declaration, the default is 255 in masks
-            whose other values count from 0, none in masks of two values, and otherwise 0.
+            pixels never have one. In masks with none of those, and over two values, the default
+            is a negative value, or else 255 if the others count from 0, or else 0.
         class_names : list, dict or path, optional
             A name for each value of the labels. A list, or the lines of a file, count from 0.
         no_data : float, optional
@@ -206,7 +206,7 @@ def _describe(
     def blocks() -> Iterator[list[tuple[np.ndarray, np.ndarray, Window]]]:
         for index in np.unique(pixels.scenes):
             own = np.flatnonzero(pixels.scenes == index)
-            numbers = pixels.places[own] // (2 * block_side(surroundings)) @ [2**31, 1]
+            numbers = pixels.places[own] // block_side(surroundings) @ [2**31, 1]
             with data.open_scene(index) as scene:
                 check_scene(surroundings, scene)
                 for number in np.unique(numbers):

@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
 
@@ -69,6 +70,7 @@ def write_geotiff(
             reduced = tuple(-(-side // step) for side in shape)
             tiff.write(_tiles(strips(step)), shape=reduced, subfiletype=1, **options)
             step *= 4
+    Path(f"{os.fspath(path)}.ovr").unlink(missing_ok=True)  # a GIS's pyramid of the earlier map
 
 
 def _tiles(strips: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
