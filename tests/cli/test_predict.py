@@ -12,7 +12,7 @@ from pictures import KINDS, mosaic, textures, write_classes
 from PIL import Image
 
 import eigenlens
-from eigenlens.workflows import predict as workflow
+from eigenlens.workflows import verdicts
 
 
 def test_rows_agree_with_the_library_and_keep_the_paths_as_given(cli, model_file, own_photos):
@@ -52,7 +52,7 @@ def test_strange_and_oversized_images_are_pointed_out(cli, model_file, photos):
 
 
 def test_rows_come_before_the_paths_run_out(model_file, photos, monkeypatch):
-    monkeypatch.setattr(workflow, "_LISTED_AHEAD", 4)
+    monkeypatch.setattr(verdicts, "_LISTED_AHEAD", 4)
     path = str(photos / "test/dots/dots_0.png")
     model = eigenlens.load(model_file).set_params(n_jobs=1)
 
@@ -60,7 +60,7 @@ def test_rows_come_before_the_paths_run_out(model_file, photos, monkeypatch):
         raise InterruptedError({(row.path, row.label) for row in rows})
 
     with pytest.raises(InterruptedError) as stopped:
-        workflow.predict(model, repeat(path), on_rows=stop)
+        eigenlens.predict(model, repeat(path), on_rows=stop)
     assert stopped.value.args == ({(path, "dots")},)
 
 

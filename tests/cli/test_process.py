@@ -71,6 +71,7 @@ def test_training_loads_only_what_it_needs(photos, tmp_path):
     modules = modules_after("train", photos, "-o", tmp_path / "m", "--recipe", "texture")
     assert "sklearn" in modules
     assert not modules & {"matplotlib", "jinja2", "sklearn.metrics", "torch"}
+    assert not modules & {"rich", "eigenlens.models.anomaly", "eigenlens.models.scene_classifier"}
 
 
 def test_a_closed_pipe_is_no_traceback(model_file, photos):

@@ -34,13 +34,15 @@ def evaluate(
     from eigenlens.cli.inputs import labelled_sets, scoring_part
     from eigenlens.cli.running import load_model, running
     from eigenlens.datasets.dataset import joined
-    from eigenlens.datasets.defects import find_parts
     from eigenlens.storage.outputs import check_outputs
+    from eigenlens.workflows.kinds import is_kind
 
     with running(quiet=quiet, jobs=jobs, scheduler=scheduler):
         model = load_model(model_file, jobs=jobs, device=device)
         rules = options.finding_rules(context.params)
-        if isinstance(model, eigenlens.AnomalyDetector):
+        if is_kind(model, "AnomalyDetector"):
+            from eigenlens.datasets.defects import find_parts
+
             sets = find_parts(data, good, **rules)
         else:
             sets = labelled_sets(data, classes=class_names(model), **rules)

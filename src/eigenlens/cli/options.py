@@ -70,6 +70,15 @@ Scheduler = Annotated[
 ]
 
 
+def given_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a command's flags that have a value."""
+    return {name: v for name, v in flags.items() if v not in (None, (), []) and v is not False}
+
+
+def flag_name(parameter: str) -> str:
+    return "--" + parameter.replace("_", "-")
+
+
 def finding_rules(flags: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a command's flags that say how to find labelled images."""
     names = "exclude label_pattern group_by path_column label_column split_column"

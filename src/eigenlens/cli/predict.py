@@ -112,16 +112,7 @@ def _warn_once(result: Any, told: set[str]) -> None:
 def _note_totals(result: Any, output: str | None) -> None:
     if output is not None:
         note(f"Wrote {count(result.n_images, 'row')} to {output}")
-    if result.n_anomalies:
-        note(f"Flagged {result.n_anomalies:,} of {count(result.n_images, 'image')} as anomalies.")
-    if result.n_unfamiliar:
-        note(f"Flagged {count(result.n_unfamiliar, 'image')} as unlike the training images.")
-    if result.n_oversized:
-        height, width = result.model.typical_shape_
-        note(
-            f"Far larger than the training images ({height}x{width} px): "
-            f"{count(result.n_oversized, 'image')}. To classify a scene tile by tile, use "
-            "'eigenlens map MODEL IMAGE -o map.png'."
-        )
+    for remark in result.remarks():
+        note(remark)
     if result.n_unreadable:
         warn(f"Could not label {count(result.n_unreadable, 'image')}.")

@@ -8,6 +8,7 @@ from typing import Any
 
 from eigenlens._core.errors import InputError, ModelFileError
 from eigenlens.cli.terminal import is_quiet
+from eigenlens.workflows.kinds import is_kind
 
 _WAIT_FOR_WORKER = 60  # seconds
 
@@ -41,7 +42,7 @@ def load_model(path: str, *, jobs: int = -1, device: str = "cpu", for_scenes: bo
     from eigenlens._core.devices import check_device
 
     model = load(path)
-    if hasattr(model, "surroundings_"):
+    if is_kind(model, "SceneClassifier"):
         if not for_scenes:
             raise ModelFileError(f"{path} was trained on scenes, so use it with eigenlens map.")
     elif not hasattr(model, "assess"):
@@ -57,10 +58,8 @@ def load_model(path: str, *, jobs: int = -1, device: str = "cpu", for_scenes: bo
 
 def load_classifier(path: str, *, jobs: int = -1, device: str = "cpu") -> Any:
     """The image classifier in a model file, with this run's settings."""
-    from eigenlens import ImageClassifier
-
     model = load_model(path, jobs=jobs, device=device)
-    if not isinstance(model, ImageClassifier):
+    if not is_kind(model, "ImageClassifier"):
         raise ModelFileError(f"{path} holds a {type(model).__name__}, not an image classifier.")
     return model
 

@@ -11,7 +11,7 @@ from sklearn.base import clone
 import eigenlens
 from eigenlens._core.checks import check_integer, check_option
 from eigenlens._core.errors import InputError
-from eigenlens.cli.options import read_numbers, read_size
+from eigenlens.cli.options import flag_name, given_flags, read_numbers, read_size
 from eigenlens.cli.running import load_classifier
 from eigenlens.datasets.dataset import same_text
 from eigenlens.features.pcanet.networks import Network
@@ -35,14 +35,14 @@ _HEAD_FLAGS = (  # each sets the parameter of its name, in whichever heads have 
 
 def classifier_from(parameters: Mapping[str, Any], classes: Collection[str]) -> Any:
     """The defaults or an earlier model's choices, changed by whichever flags were given."""
-    flags = {name: v for name, v in parameters.items() if v is not None and v is not False}
+    flags = given_flags(parameters)
     if "seed" in flags:
         check_integer("--seed", flags["seed"], 0, 2**32 - 1)
     settings = _choices_of(flags["like"]) if "like" in flags else {}
     network_flags = [name for name in ("network", *_NETWORK_FLAGS) if name in flags]
     if "recipe" in flags:
         if network_flags:
-            raise InputError(f"Give either --recipe or {_flag(network_flags[0])}, not both.")
+            raise InputError(f"Give either --recipe or {flag_name(network_flags[0])}, not both.")
         settings |= {"recipe": flags["recipe"], "features": None, "image_size": None}
     elif network_flags or isinstance(settings.get("features"), Network):
         earlier = settings.get("features")
@@ -111,7 +111,7 @@ def _network(flags: Flags, earlier: Any) -> Any:
     for name, owner in _OWN_FLAGS.items():
         if color != _COLORS[owner]:
             if name in flags:
-                raise InputError(f"{_flag(name)} is for --network {owner}.")
+                raise InputError(f"{flag_name(name)} is for --network {owner}.")
             settings.pop(name, None)
     kind = eigenlens.QPCANet if color is None else eigenlens.PCANet
     network = kind(**settings, **({} if color is None else {"color": color}))
@@ -153,7 +153,7 @@ def _head(flags: Flags, earlier: Any, usual: str) -> Any:
         parameter, value = "C" if flag == "cost" else flag, flags[flag]
         if parameter not in head.get_params():
             owner = next(other for other in HEADS if parameter in make_head(other).get_params())
-            raise InputError(f"{_flag(flag)} is for --head {owner}, but the head is {name}.")
+            raise InputError(f"{flag_name(flag)} is for --head {owner}, but the head is {name}.")
         if flag == "n_components":  # a tree takes one for each depth
             value = read_numbers("--n-components", value, none="all")
             value = value[0] if len(value) == 1 else value
@@ -161,7 +161,3 @@ def _head(flags: Flags, earlier: Any, usual: str) -> Any:
     if "seed" in flags and "random_state" in head.get_params():
         head.set_params(random_state=flags["seed"])
     return head
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

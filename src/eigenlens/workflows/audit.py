@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 from eigenlens._core.cautions import Caution
 from eigenlens._core.errors import InputError
@@ -13,9 +13,13 @@ from eigenlens.evaluation import audit
 from eigenlens.evaluation.named import NamedImages
 from eigenlens.evaluation.scores import Scores
 from eigenlens.storage.atomic import StrPath
-from eigenlens.workflows.anomaly import audit_detector
-from eigenlens.workflows.describe import is_detector
 from eigenlens.workflows.evaluate import Evaluation
+from eigenlens.workflows.kinds import kind_of
+
+if TYPE_CHECKING:
+    from eigenlens.models.anomaly import AnomalyDetector
+    from eigenlens.models.classifier import ImageClassifier
+    from eigenlens.workflows.anomaly import AnomalyAudit
 
 _ROWS_SHOWN = 10
 
@@ -93,6 +97,10 @@ class TrainingAudit(Result):
         write_report(path, self.model, title=title or Path(path).stem, test=test, training=self)
 
 
+@overload
+def audit_training(model: "ImageClassifier", images: Any) -> TrainingAudit: ...
+@overload
+def audit_training(model: "AnomalyDetector", images: Any) -> "AnomalyAudit": ...
 def audit_training(model: Any, images: Any) -> Any:
     """Find the training images whose labels look wrong, and those that lie in several classes.
 
@@ -110,7 +118,9 @@ def audit_training(model: Any, images: Any) -> Any:
     audit : TrainingAudit or AnomalyAudit
         With ``suspects`` and ``write_report``. It shows itself in a notebook.
     """
-    if is_detector(model, "audit_training"):
+    if kind_of(model, "audit_training", "ImageClassifier", "AnomalyDetector") == "AnomalyDetector":
+        from eigenlens.workflows.anomaly import audit_detector
+
         return audit_detector(model, images)
     if (notes := getattr(model, "training_notes_", None)) is None:
         raise InputError("A loaded model has no notes on its training images: fit it again first.")

@@ -1,19 +1,16 @@
 """What a model is, and what it was trained on."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from eigenlens._core.cautions import Caution
-from eigenlens._core.errors import InputError
 from eigenlens._core.results import Result, Table
-from eigenlens.evaluation.anomalies import detector_facts, detector_summary
+from eigenlens._core.text import class_names
 from eigenlens.evaluation.description import model_facts, model_summary
-from eigenlens.evaluation.scene_description import scene_classes, scene_facts, scene_summary
-from eigenlens.models.anomaly import AnomalyDetector
-from eigenlens.models.classifier import ImageClassifier
 from eigenlens.storage.model_file import load, read_versions
+from eigenlens.workflows.kinds import kind_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +31,7 @@ class Description(Result):
     model: Any
     values: dict[str, Any]
     summary: list[tuple[str, str]]
+    classes: Table | None = None
 
     @property
     def cautions(self) -> list[Caution]:  # type: ignore[override]
@@ -41,13 +39,7 @@ class Description(Result):
 
     def tables(self) -> list[Table]:
         """:meta private:"""
-        tables = [Table(self.summary, "<<")]
-        if hasattr(self.model, "surroundings_"):
-            tables.append(scene_classes(self.model))
-        elif "class_counts" in self.values:
-            counts = zip(self.values["classes"], self.values["class_counts"], strict=True)
-            tables.append(Table(list(counts), "<>", ("Class", "Images")))
-        return tables
+        return [Table(self.summary, "<<"), *filter(None, [self.classes])]
 
     def facts(self) -> dict[str, Any]:
         """:meta private:"""
@@ -67,39 +59,28 @@ def describe(model: Any) -> Description:
     description : Description
         ``as_json()`` gives it as a dict. It shows itself in a notebook.
     """
-    if hasattr(model, "surroundings_"):
-        return Description(model, scene_facts(model), scene_summary(model))
     if not isinstance(model, str | os.PathLike):
-        if is_detector(model, "describe"):
-            return Description(model, detector_facts(model), detector_summary(model))
-        return Description(model, model_facts(model), model_summary(model))
-    found, versions, n_bytes = (
-        describe(load(model)),
-        read_versions(model),
-        Path(model).stat().st_size,
-    )
+        return _describe_fitted(model)
+    found, versions = _describe_fitted(load(model)), read_versions(model)
+    n_bytes = Path(model).stat().st_size
     written = f"format {versions.format_version}, from eigenlens {versions.library_version}"
-    return Description(
-        found.model,
-        found.values | versions._asdict() | {"n_bytes": n_bytes},
-        [*found.summary, ("File", f"{n_bytes / 1e6:.2f} MB, {written}")],
+    return replace(
+        found,
+        values=found.values | versions._asdict() | {"n_bytes": n_bytes},
+        summary=[*found.summary, ("File", f"{n_bytes / 1e6:.2f} MB, {written}")],
     )
 
 
-def is_detector(model: Any, caller: str) -> bool:
-    """Whether a model is a fitted detector. All else but a fitted classifier is refused."""
-    if not isinstance(model, AnomalyDetector):
-        check_classifier(model, caller)
-    elif not hasattr(model, "threshold_"):
-        raise InputError(f"{caller} takes a fitted model: call its fit first.")
-    return isinstance(model, AnomalyDetector)
+def _describe_fitted(model: Any) -> Description:
+    kind = kind_of(model, "describe", "ImageClassifier", "AnomalyDetector", "SceneClassifier")
+    if kind == "AnomalyDetector":
+        from eigenlens.evaluation.anomalies import detector_facts, detector_summary
 
+        return Description(model, detector_facts(model), detector_summary(model))
+    if kind == "SceneClassifier":
+        from eigenlens.evaluation.scene_description import scene_classes, scene_facts, scene_summary
 
-def check_classifier(model: Any, caller: str) -> None:
-    """Refuse anything but a fitted image classifier."""
-    if not isinstance(model, ImageClassifier):
-        is_path = isinstance(model, str | os.PathLike)
-        hint = ": open a model file with eigenlens.load" if is_path else ""
-        raise InputError(f"{caller} takes an image model, not a {type(model).__name__}{hint}.")
-    if not hasattr(model, "classes_"):
-        raise InputError(f"{caller} takes a fitted model: call its fit first.")
+        return Description(model, scene_facts(model), scene_summary(model), scene_classes(model))
+    counts = list(zip(class_names(model), model.class_counts_.tolist(), strict=True))
+    classes = Table(counts, "<>", ("Class", "Images"))
+    return Description(model, model_facts(model), model_summary(model), classes)

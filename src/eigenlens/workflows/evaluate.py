@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
@@ -19,8 +19,12 @@ from eigenlens.evaluation.named import NamedImages
 from eigenlens.evaluation.scores import Scores
 from eigenlens.evaluation.shift import ShiftTest
 from eigenlens.storage.atomic import StrPath
-from eigenlens.workflows.anomaly import evaluate_detector
-from eigenlens.workflows.describe import is_detector
+from eigenlens.workflows.kinds import kind_of
+
+if TYPE_CHECKING:
+    from eigenlens.models.anomaly import AnomalyDetector
+    from eigenlens.models.classifier import ImageClassifier
+    from eigenlens.workflows.anomaly import AnomalyEvaluation
 
 
 class Catch(NamedTuple):
@@ -114,6 +118,20 @@ class Evaluation(Scores, Result):
         write_report(path, self.model, title=title or Path(path).stem, test=self)
 
 
+@overload
+def evaluate(
+    model: "ImageClassifier", images: Any, labels: Any, groups: Any = None
+) -> Evaluation: ...
+@overload
+def evaluate(
+    model: "AnomalyDetector",
+    images: Any,
+    labels: Any,
+    groups: Any = None,
+    *,
+    good: Any = None,
+    masks: Any = None,
+) -> "AnomalyEvaluation": ...
 def evaluate(
     model: Any, images: Any, labels: Any, groups: Any = None, *, good: Any = None, masks: Any = None
 ) -> Any:
@@ -141,7 +159,9 @@ def evaluate(
         With ``accuracy`` or ``auroc``, ``cautions`` and ``write_report``. It shows itself in a
         notebook.
     """
-    if is_detector(model, "evaluate"):
+    if kind_of(model, "evaluate", "ImageClassifier", "AnomalyDetector") == "AnomalyDetector":
+        from eigenlens.workflows.anomaly import evaluate_detector
+
         return evaluate_detector(model, images, labels, groups, good, masks)
     if good is not None or masks is not None:
         raise InputError("A good label and masks are for an anomaly detector, not a classifier.")

@@ -11,7 +11,7 @@ from eigenlens._core.matrix import dense
 from eigenlens._core.results import Result, Skipped, Table, unreadable_facts
 from eigenlens.evaluation.named import NamedImages
 from eigenlens.storage.atomic import StrPath, atomic_write
-from eigenlens.workflows.describe import check_classifier
+from eigenlens.workflows.kinds import kind_of
 from eigenlens.workflows.predict import predict
 
 MAX_EXPORT_BYTES = 2**32
@@ -61,7 +61,7 @@ def export_features(
     -------
     export : FeatureExport
     """
-    check_classifier(model, "export_features")
+    kind_of(model, "export_features", "ImageClassifier")
     named = NamedImages(images)
     features, rows, skipped = _usable_features(model, named, sparse)
     arrays: dict[str, Any] = {"paths": named.names[rows].astype(str)}

@@ -1,27 +1,20 @@
-"""A model's verdicts, one row an image, and what they say of the batch as a whole."""
+"""Label images, and tell what their verdicts say of the batch as a whole."""
 
 import math
-import os
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
-from itertools import chain, islice, tee
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from eigenlens._core.cautions import Caution
 from eigenlens._core.errors import InputError
-from eigenlens._core.results import Result, Skipped, Table
+from eigenlens._core.results import Table
 from eigenlens._core.text import class_names, count, percent
-from eigenlens.evaluation.named import NamedImages
 from eigenlens.evaluation.shift import ShiftTest
 from eigenlens.storage.atomic import StrPath
-from eigenlens.workflows.anomaly_rows import AnomalyPrediction, AnomalyRows
-from eigenlens.workflows.describe import is_detector
+from eigenlens.workflows.kinds import kind_of
+from eigenlens.workflows.verdicts import OnRows, Verdicts
 
 _OVERSIZED = 9  # times the area of a typical training image
-_LISTED_AHEAD = 10_000
 _ROWS_SHOWN = 10
-_OF_CLASSES = ("n_unfamiliar", "n_oversized")
 
 
 class Prediction(NamedTuple):
@@ -52,8 +45,8 @@ class Prediction(NamedTuple):
     novelty: float | None = None
 
 
-class Predictions(Result):
-    """The verdicts so far, from `predict`.
+class Predictions(Verdicts):
+    """A classifier's verdicts so far, from `predict`.
 
     Attributes
     ----------
@@ -68,44 +61,17 @@ class Predictions(Result):
         The model's own, and one of kind "shift" if the images as a whole have drifted.
     """
 
-    row_type: Any = Prediction
-    n_anomalies = 0
+    row_type = Prediction
 
-    def __init__(
-        self, model: Any, probabilities: bool, on_rows: Callable[[list[Any]], None] | None
-    ) -> None:
-        self.model = model
-        self.rows: list[Any] = []
-        self.counts: Counter[str] = Counter()
-        self.n_images = self.n_unreadable = self.n_unfamiliar = self.n_oversized = 0
+    def __init__(self, model: Any, probabilities: bool, on_rows: OnRows | None) -> None:
+        super().__init__(model, on_rows)
+        self.n_unfamiliar = self.n_oversized = 0
         self.probability_names = class_names(model) if probabilities else []
-        self._on_rows = on_rows or self.rows.extend
-
-    @cached_property
-    def _shift(self) -> ShiftTest:
-        return ShiftTest(self.model)
+        self._shift = ShiftTest(model)
 
     @property
     def cautions(self) -> list[Caution]:  # type: ignore[override]
         return [*self.model.cautions_, *self._shift.cautions()]
-
-    def add(self, images: Any) -> None:
-        """Judge further images, such as a camera's next frames, as part of the same batch.
-
-        Parameters
-        ----------
-        images : as for `predict`
-        """
-        images, paths, originals = self._with_paths(images)
-        for part in self._assess(images):
-            given = list(islice(paths, len(part.names)))
-            rows = self._rows_of(part, given, list(islice(originals, len(given))))
-            for row, error in part.errors.items():
-                rows[row] = self.row_type(given[row], error=Skipped.of(given[row], error).reason)
-            self.n_images += len(rows)
-            self.n_unreadable += len(part.errors)
-            self.counts.update(row.label for row in rows if row.error is None)
-            self._on_rows(rows)
 
     def tables(self) -> list[Table]:
         """:meta private:"""
@@ -127,15 +93,29 @@ class Predictions(Result):
 
     def facts(self) -> dict[str, Any]:
         """:meta private:"""
-        totals = ("n_images", "n_unreadable", "n_unfamiliar", "n_oversized")
-        rows = {"predictions": list(map(self.entry, self.rows))} if self.rows else {}
-        return rows | {name: getattr(self, name) for name in totals}
+        return super().facts() | {
+            "n_unfamiliar": self.n_unfamiliar,
+            "n_oversized": self.n_oversized,
+        }
+
+    def remarks(self) -> list[str]:
+        """:meta private:"""
+        remarks = []
+        if self.n_unfamiliar:
+            remarks.append(
+                f"Flagged {count(self.n_unfamiliar, 'image')} as unlike the training images."
+            )
+        if self.n_oversized:
+            height, width = self.model.typical_shape_
+            remarks.append(
+                f"Far larger than the training images ({height}x{width} px): "
+                f"{count(self.n_oversized, 'image')}. To classify a scene tile by tile, use "
+                "'eigenlens map MODEL IMAGE -o map.png'."
+            )
+        return remarks
 
     def entry(self, row: Any) -> dict[str, Any]:
-        """A row as the JSON has it.
-
-        :meta private:
-        """
+        """:meta private:"""
         entry = row._asdict()
         if not self.probability_names:
             entry.pop("probabilities", None)
@@ -145,7 +125,6 @@ class Predictions(Result):
         return self.model.assess(images, recognise=False)
 
     def _rows_of(self, part: Any, paths: list[str], images: list[Any]) -> list[Any]:
-        """A row for each image of an assessment. Those of unusable images are replaced later."""
         names, wanted = class_names(self.model), self.probability_names
         usable = [row for row in range(len(paths)) if row not in part.errors]
         self._shift.add(part.remoteness[usable], part.proba[usable])
@@ -167,61 +146,6 @@ class Predictions(Result):
             )
         ]
 
-    def _with_paths(self, images: Any) -> tuple[Any, Iterator[str], Iterator[Any]]:
-        """The images as ``assess`` takes them, their names, and each again in a batch of one."""
-        if isinstance(images, Iterator):
-            first = list(islice(images, _LISTED_AHEAD))
-            if len(first) == _LISTED_AHEAD:
-                images, given, originals = tee(chain(first, images), 3)
-                return images, _names(given), ([image] for image in originals)
-            images = first  # a known number is shared out evenly, and its progress bar has an end
-        named = NamedImages(images)
-        return named.source, iter(named.names.tolist()), named.source.chunks(1)
-
-
-class AnomalyPredictions(Predictions):
-    """A detector's verdicts so far, from `predict`. Its rows are of `AnomalyPrediction`.
-
-    Attributes
-    ----------
-    n_anomalies : int
-    """
-
-    row_type = AnomalyPrediction
-
-    def __init__(self, model: Any, heatmaps: StrPath | None, on_rows: Any) -> None:
-        super().__init__(model, False, on_rows)
-        self._rows = AnomalyRows(model, heatmaps)
-
-    @property
-    def cautions(self) -> list[Caution]:  # type: ignore[override]
-        return [*self.model.cautions_, *self._rows.cautions()]
-
-    def tables(self) -> list[Table]:
-        """:meta private:"""
-        rows = [
-            (row.path, row.error or row.label, "" if row.error else f"{row.score:.1f}")
-            for row in self.rows[:_ROWS_SHOWN]
-        ]
-        title = f"Flagged {self.n_anomalies:,} of {count(self.n_images, 'image')}"
-        return [Table(rows, "<<>", ("Image", "Label", "Score"), title)]
-
-    def facts(self) -> dict[str, Any]:
-        """:meta private:"""
-        facts = {name: value for name, value in super().facts().items() if name not in _OF_CLASSES}
-        return facts | {"n_anomalies": self.n_anomalies, "threshold": self.model.threshold_}
-
-    def entry(self, row: Any) -> dict[str, Any]:
-        """:meta private:"""
-        return row._asdict() | {"regions": [region._asdict() for region in row.regions or ()]}
-
-    def _assess(self, images: Any) -> Iterator[Any]:
-        return self.model.assess(images)
-
-    def _rows_of(self, part: Any, paths: list[str], images: list[Any]) -> list[Any]:
-        self.n_anomalies += int((part.scores > part.threshold).sum())
-        return self._rows.of(part, paths, images)
-
 
 def predict(
     model: Any,
@@ -229,8 +153,8 @@ def predict(
     *,
     probabilities: bool = False,
     heatmaps: StrPath | None = None,
-    on_rows: Callable[[list[Any]], None] | None = None,
-) -> Predictions:
+    on_rows: OnRows | None = None,
+) -> Verdicts:
     """Label images, flag the unfamiliar ones, and tell whether the batch has drifted.
 
     An image that cannot be used gets an error in its row.
@@ -250,11 +174,13 @@ def predict(
 
     Returns
     -------
-    result : Predictions
+    result : Predictions or AnomalyPredictions
         With ``rows`` and ``cautions``. It shows itself in a notebook.
     """
-    result: Predictions
-    if is_detector(model, "predict"):
+    result: Verdicts
+    if kind_of(model, "predict", "ImageClassifier", "AnomalyDetector") == "AnomalyDetector":
+        from eigenlens.workflows.anomaly_predictions import AnomalyPredictions
+
         if probabilities:
             raise InputError("An anomaly detector gives scores, not probabilities.")
         result = AnomalyPredictions(model, heatmaps, on_rows)
@@ -265,8 +191,3 @@ def predict(
     if images is not None:
         result.add(images)
     return result
-
-
-def _names(images: Iterable[Any]) -> Iterator[str]:
-    for number, image in enumerate(images):
-        yield os.fsdecode(image) if isinstance(image, str | os.PathLike) else f"image {number}"
