@@ -109,6 +109,8 @@ def test_mistakes_are_named(model, tmp_path):
         (r"groups has shape \(2,\)", evaluate, model, *TEST, [1, 2]),
         ("eigenlens.load", evaluate, "photos.model", *TEST),
         ("fit first", predict, ImageClassifier(), TEST[0]),
+        ("Will not replace", export_features, model, TEST[0], tmp_path / "m"),
+        ("Will not replace", evaluate(model, *TEST).write_report, tmp_path / "m"),
         ("36 images, not 18", audit_training, model, TEST[0]),
         ("loaded model", audit_training, eigenlens.load(tmp_path / "m"), TRAINING[0]),
     ]:

@@ -10,7 +10,7 @@ from eigenlens import __version__
 from eigenlens._core.results import Skipped
 from eigenlens._core.text import count, percent, printable
 from eigenlens.evaluation.scores import interval_words
-from eigenlens.storage.atomic import StrPath, atomic_write
+from eigenlens.storage.atomic import StrPath, atomic_write, check_writable
 
 
 def write_page(
@@ -27,6 +27,7 @@ def write_page(
     The base shows ``summary``, and the cautions and the unusable images of ``results``, each of
     which has its `NamedImages` as ``images``.
     """
+    check_writable(path, kind="report")
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("eigenlens.report", "."),
         autoescape=True,

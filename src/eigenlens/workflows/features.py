@@ -10,7 +10,7 @@ from eigenlens._core.errors import InputError
 from eigenlens._core.matrix import dense
 from eigenlens._core.results import Result, Skipped, Table, unreadable_facts
 from eigenlens.evaluation.named import NamedImages
-from eigenlens.storage.atomic import StrPath, atomic_write
+from eigenlens.storage.atomic import StrPath, atomic_write, check_writable
 from eigenlens.workflows.kinds import kind_of
 from eigenlens.workflows.predict import predict
 
@@ -62,6 +62,7 @@ def export_features(
     export : FeatureExport
     """
     kind_of(model, "export_features", "ImageClassifier")
+    check_writable(path, kind="features")
     named = NamedImages(images)
     features, rows, skipped = _usable_features(model, named, sparse)
     arrays: dict[str, Any] = {"paths": named.names[rows].astype(str)}

@@ -19,7 +19,6 @@ def kind_of(model: Any, caller: str, *accepted: Kind) -> Kind:
             if not any(name.endswith("_") for name in vars(model)):
                 raise InputError(f"{caller} takes a fitted model: call its fit first.")
             return kind
+    kinds = " or ".join(filter(None, [", ".join(accepted[:-1]), accepted[-1]]))
     hint = ": open a model file with eigenlens.load" if isinstance(model, str | os.PathLike) else ""
-    raise InputError(
-        f"{caller} takes an {' or '.join(accepted)}, not {type(model).__name__}{hint}."
-    )
+    raise InputError(f"{caller} takes an {kinds}, not {type(model).__name__}{hint}.")
