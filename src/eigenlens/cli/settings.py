@@ -57,6 +57,8 @@ def classifier_from(parameters: Mapping[str, Any], classes: Collection[str]) -> 
         settings["image_size"] = read_size("--image-size", flags["image_size"])
     if "bands" in flags:
         settings["bands"] = read_numbers("--bands", flags["bands"])
+    if "sensitive_to" in flags:
+        settings["sensitive_to"] = [word.strip() for word in flags["sensitive_to"].split(",")]
     if "catch" in flags:
         settings["operating_point"] = _operating_point(flags["catch"], classes)
     settings |= {name: flags[name] for name in ("compress", "backbone") if name in flags}

@@ -55,6 +55,13 @@ def train(
     catch: Annotated[
         str | None, _model("CLASS=SHARE", "Catch this much of a class: defect=95%.")
     ] = None,
+    sensitive_to: Annotated[
+        str | None,
+        _model(
+            "LIST",
+            "What truly tells the classes apart: grain, sharpness, brightness, color, size, framing, or all.",
+        ),
+    ] = None,
     like: Annotated[str | None, _model("MODEL", "Reuse this model's choices.")] = None,
     image_size: Annotated[
         str | None, _model("SIZE", "The working size: 64, or 48x42.", "--image-size", "--size")

@@ -7,11 +7,6 @@ from eigenlens._core.text import class_names, count, percent, some
 from eigenlens.evaluation.scores import accuracy_words
 from eigenlens.heads.table import HEADS, head_name
 
-_PRIVACY = {
-    True: "holds features of single training images: share it only as you would share them",
-    False: "holds no features of single training images",
-}
-
 
 def model_facts(model: Any) -> dict[str, Any]:
     """What ``--json`` says of a model."""
@@ -55,7 +50,7 @@ def model_summary(model: Any) -> list[tuple[str, str]]:
         ("Images", image_words(model)),
         ("Features", model.recipe_.describe() if model.recipe_ else _extractor_words(model)),
         ("Head", head),
-        ("Privacy", _PRIVACY[facts["holds_training_features"]]),
+        ("Privacy", _privacy_words(model)),
         ("Validation", _validation_words(model)),
     ]
     if facts["neighbours_accuracy"] is not None:
@@ -120,6 +115,13 @@ def filter_banks(model: Any) -> list[tuple[str, Any]]:
         for network, role in pairs
         if getattr(network, "filters_", None)
     ]
+
+
+def _privacy_words(model: Any) -> str:
+    if holds_training_features(model):
+        return "holds features of single training images: share it only as you would share them"
+    hashes = ", only a short hash to know each again" if model.fingerprints_ is not None else ""
+    return f"holds no features of single training images{hashes}"
 
 
 def _operating_point(model: Any) -> dict[str, Any] | None:
