@@ -96,7 +96,7 @@ def _fastest_type(device: str) -> Any:
     """bfloat16 is nearly three times as fast where the processor has it, and far slower if not."""
     import torch
 
-    can = getattr(torch.cpu, "get_capabilities", dict)()  # older versions cannot tell
+    can: Any = getattr(torch.cpu, "get_capabilities", dict)()  # older versions cannot tell
     return torch.bfloat16 if device == "cpu" and can.get("avx512_bf16") else torch.float32
 
 

@@ -180,7 +180,7 @@ def _code(
 
 
 @inlined
-def _sample(pixels: np.ndarray, width: int, x: float, y: float) -> float:
+def _sample(pixels: np.ndarray, width: int, x: float, y: float) -> np.float32:
     """Bilinear interpolation in a flattened image, at a point that must lie within it."""
     column, row = np.int64(x), np.int64(y)
     u, v, i = np.float32(x - column), np.float32(y - row), np.uint64(row * width + column)

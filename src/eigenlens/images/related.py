@@ -24,6 +24,7 @@ _GLANCE, _SEARCH = (2, 5), (4, 3)  # pairs tried for each image, and blobs that 
 _LIMITS = (0.005, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32)
 _GAP, _NO_MATCH = 3.0, 0.6
 _MANY = 0.4  # of the images related, at which the rest are likely to be, and all are searched
+_VAGUE_COST = 0.6  # of joining an image to a cluster that does not stand apart; else it gains 1
 _WHOLE_CLASS = 0.9
 _COPY_MISMATCH, _COPY_DRIFT, _COPY_LEVELS = 0.16, 0.5, 6.0  # the drift is in a thumbnail's pixels
 _LINK = np.dtype([("pair", "i8", 2), ("mismatch", "f8"), ("is_copy", "?")])
@@ -178,7 +179,7 @@ def _measure(sketches: np.ndarray, least_agreeing: int, pairs: np.ndarray) -> np
     for k in np.flatnonzero(
         (links["mismatch"] < _COPY_MISMATCH) & (drift.max(axis=1) < _COPY_DRIFT)
     ):
-        links["is_copy"][k] = _is_copy(*sketches[pairs[k]], views[k])
+        links["is_copy"][k] = _is_copy(sketches[pairs[k, 0]], sketches[pairs[k, 1]], views[k])
     return links[links["mismatch"] < _NO_MATCH]
 
 
@@ -211,7 +212,7 @@ def _clusters(links: np.ndarray, labels: np.ndarray) -> np.ndarray:
         is_whole = _fills_a_class(clusters, labels)
         is_vague = is_whole.copy()
         is_vague[ends[ends[:, 0] != ends[:, 1]]] = True
-        score = (np.bincount(clusters) - 1) @ np.where(is_vague, -0.6, 1.0)
+        score = float((np.bincount(clusters) - 1) @ np.where(is_vague, -_VAGUE_COST, 1))
         if score > best_score:
             best, best_score = np.where(is_whole[clusters], n + np.arange(n), clusters), score
     return best

@@ -6,15 +6,19 @@ import numpy as np
 
 from eigenlens._core.cautions import Caution
 from eigenlens.heads.operating_point import OperatingPoint
+from eigenlens.models.shortcuts import Shortcut
 from eigenlens.models.training_set import TrainingSet
 
 _MANY_RELATED = 0.2  # real sets of separate pictures have up to a tenth
 _MOST_NAMED = 4
 
 
-def training_cautions(data: TrainingSet, point: OperatingPoint | None) -> list[Caution]:
+def training_cautions(
+    data: TrainingSet, shortcuts: list[Shortcut], are_removed: bool, point: OperatingPoint | None
+) -> list[Caution]:
     """The cautions of a classifier that was trained on ``data``."""
-    return [*_of_related(data), *_of_operating_point(point)]
+    given_away = [_of_shortcut(data, shortcut, are_removed) for shortcut in shortcuts]
+    return [*_of_related(data), *given_away, *_of_operating_point(point)]
 
 
 def _of_related(data: TrainingSet) -> Iterator[Caution]:
@@ -35,6 +39,24 @@ def _of_related(data: TrainingSet) -> Iterator[Caution]:
             "exactly. If they come from one picture or one video, the estimate says nothing of "
             "another: add images taken separately.",
         )
+
+
+def _of_shortcut(data: TrainingSet, shortcut: Shortcut, is_removed: bool) -> Caution:
+    found = (
+        f"The images of {_named(data.classes[shortcut.is_marked])} are {shortcut.words}, unlike "
+        "the others, which gives them away."
+    )
+    outcome = (
+        "The others were made so too for training, so that neither the model nor the estimate "
+        "rests on it."
+        if is_removed
+        else "These features may learn that in place of the class, and the estimate would not tell."
+    )
+    advice = (
+        "If you can, take all classes from one source. If they truly differ that way, say so "
+        f"with --sensitive-to {shortcut.quality} (sensitive_to='{shortcut.quality}')."
+    )
+    return Caution("shortcut", f"{found} {outcome} {advice}")
 
 
 def _of_operating_point(point: OperatingPoint | None) -> Iterator[Caution]:

@@ -1,6 +1,7 @@
 """The classifier that joins extractors, an optional compression and a head."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any, Self
@@ -39,6 +40,7 @@ from eigenlens.models.planning import Planner, share_run_time
 from eigenlens.models.recipes import Recipe
 from eigenlens.models.results import Assessment, TrainingNotes, Validation, summarise
 from eigenlens.models.selection import select_features
+from eigenlens.models.shortcuts import even_out, find_shortcuts
 from eigenlens.models.training_set import TrainingSet, read_training_set
 
 _UNCALIBRATED_TEMPERATURE = 0.25
@@ -185,6 +187,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
             n_jobs=self.n_jobs,
             skip_unreadable=skip_unreadable,
         )
+        shortcuts, evens_out = find_shortcuts(data.scan, data.labels), self.features is None
+        if shortcuts and evens_out:  # a network of the user's own stays as the paper has it
+            data = replace(data, scan=even_out(data.scan, data.labels, shortcuts))
         plan = planner.plan(data.scan)
         if plan.is_settled and compressor is None and head_name(head) == "svm":
             from eigenlens.heads.svm import check_weight_count
@@ -203,7 +208,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         self.fingerprints_: Fingerprints | None = data.fingerprints
         self.recipe_, self.union_, self.typical_shape_ = recipe, union, data.scan.typical_shape
         self.classes_, self.class_counts_ = data.classes, np.bincount(data.labels)
-        self.cautions_: list[Caution] = training_cautions(data, self.operating_point_)
+        self.cautions_: list[Caution] = training_cautions(
+            data, shortcuts, evens_out, self.operating_point_
+        )
         return self
 
     def predict(self, X: Any) -> np.ndarray:
