@@ -7,7 +7,7 @@ from PIL import Image
 
 SIDE = 192
 DEFECTS = ("scratch", "dent", "stain")
-_COUNTS = {"train/good": 100, "test/good": 30, **{f"test/{defect}": 4 for defect in DEFECTS}}
+_COUNTS = {"train/good": 200, "test/good": 30, **{f"test/{defect}": 4 for defect in DEFECTS}}
 
 
 def write_demo_washers(folder: Path) -> None:
