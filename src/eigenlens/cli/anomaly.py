@@ -7,7 +7,15 @@ from typing import Annotated, Any
 import eigenlens
 from eigenlens._core.errors import InputError
 from eigenlens._core.text import count, some
-from eigenlens.cli.options import choice, finding_rules, option, read_numbers, read_size
+from eigenlens.cli.options import (
+    choice,
+    finding_rules,
+    flag_name,
+    given_flags,
+    option,
+    read_numbers,
+    read_size,
+)
 from eigenlens.cli.terminal import note, say_json, say_tables, warn_of_cautions, warn_of_skipped
 
 _PANEL = "Anomalies"
@@ -25,7 +33,7 @@ _SHARED_FLAGS = "data output test report image_size bands as_json quiet jobs dev
 
 def is_for_anomalies(parameters: Mapping[str, Any]) -> bool:
     """Whether `train` has ``--anomaly``. Flags that belong to the other kind are refused."""
-    given = set(_given(parameters))
+    given = set(given_flags(parameters))
     if parameters["anomaly"]:
         others = given - {
             "anomaly",
@@ -37,7 +45,7 @@ def is_for_anomalies(parameters: Mapping[str, Any]) -> bool:
         others = given.intersection(_OWN_FLAGS)
     if others:
         needs = "does not go with" if parameters["anomaly"] else "needs"
-        raise InputError(f"--{min(others).replace('_', '-')} {needs} --anomaly.")
+        raise InputError(f"{flag_name(min(others))} {needs} --anomaly.")
     return bool(parameters["anomaly"])
 
 
@@ -46,7 +54,7 @@ def train_detector(parameters: Mapping[str, Any]) -> None:
     from eigenlens._core.results import Table, unreadable_facts
     from eigenlens.storage.outputs import check_outputs
 
-    flags = _given(parameters)
+    flags = given_flags(parameters)
     detector, output, report = _detector_from(flags), flags["output"], flags.get("report")
     train, test, all_paths = _find_data(parameters)
     named = [*flags["data"], flags.get("test")]
@@ -81,14 +89,12 @@ def train_detector(parameters: Mapping[str, Any]) -> None:
         say_tables(description.tables())
 
 
-def _given(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: v for name, v in parameters.items() if v not in (None, (), []) and v is not False}
-
-
 def _detector_from(flags: dict[str, Any]) -> Any:
     if flags["device"] != "cpu":
         raise InputError(f"A detector runs on the CPU, not with --device {flags['device']}.")
-    settings = {name: flags[name] for name in ("false_alarm_rate", "layout") if name in flags}
+    settings: dict[str, Any] = {
+        name: flags[name] for name in ("false_alarm_rate", "layout") if name in flags
+    }
     if "image_size" in flags:
         settings["image_size"] = read_size("--image-size", flags["image_size"])
     if "bands" in flags:

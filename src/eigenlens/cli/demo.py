@@ -63,7 +63,7 @@ def _find_defects(folder: Path, jobs: int, is_kept: bool) -> tuple[dict[str, Any
     good, _ = eigenlens.find_images(folder, split="train")
     paths, labels = eigenlens.find_images(folder, split="test")
     detector = eigenlens.AnomalyDetector(n_jobs=jobs).fit(good)
-    scores = eigenlens.evaluate(detector, paths, labels)
+    scores: Any = eigenlens.evaluate(detector, paths, labels)
     worst = paths[scores.positions[scores.scores.argmax()]]
     maps = folder.parent / "heatmaps" if is_kept else None
     (found,) = eigenlens.predict(detector, [worst], heatmaps=maps).rows
