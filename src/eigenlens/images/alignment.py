@@ -4,7 +4,7 @@ import numpy as np
 
 from eigenlens._core.jit import inlined, kernel
 from eigenlens._core.simd import count_bits
-from eigenlens.images.keypoints import N_POINTS, SIDE, blur
+from eigenlens.images.keypoints import SIDE, blur
 
 _MATCHING_BITS = 18  # of 64, in which the codes of one blob may differ
 _MIDDLE = (SIDE - 1) / 2
@@ -24,21 +24,19 @@ def match_points(points: np.ndarray, codes: np.ndarray, warps: np.ndarray) -> np
 
     That map goes to ``warps``, as a 2x3 matrix on coordinates from the middle.
     """
-    counts = np.zeros(len(warps), np.int64)
-    source, target = np.empty(N_POINTS, np.complex128), np.empty(N_POINTS, np.complex128)
-    turns = np.empty(N_POINTS)
+    counts, n_points = np.zeros(len(warps), np.int64), codes.shape[2]
+    source, target = np.empty(n_points, np.complex128), np.empty(n_points, np.complex128)
+    turns = np.empty(n_points)
     for k in range(len(warps)):
-        likest = np.full(N_POINTS, 64 * N_POINTS)
-        for j in range(N_POINTS):
-            for i in range(N_POINTS):
-                likest[i] = min(
-                    likest[i], count_bits(codes[k, 0, i] ^ codes[k, 1, j]) * N_POINTS + j
-                )
+        likest = np.full(n_points, 64 << 8)
+        for j in range(n_points):
+            for i in range(n_points):
+                likest[i] = min(likest[i], count_bits(codes[k, 0, i] ^ codes[k, 1, j]) << 8 | j)
         for hand in (1, -1):
             n = 0
-            for i in range(N_POINTS):
-                p, q = points[k, 0, i], points[k, 1, likest[i] % N_POINTS]
-                if likest[i] // N_POINTS <= _MATCHING_BITS and p[3] * q[3] == hand:
+            for i in range(n_points):
+                p, q = points[k, 0, i], points[k, 1, likest[i] & 255]
+                if likest[i] >> 8 <= _MATCHING_BITS and p[3] * q[3] == hand:
                     source[n] = complex(p[0] - _MIDDLE, hand * (p[1] - _MIDDLE))
                     target[n] = complex(q[0] - _MIDDLE, q[1] - _MIDDLE)
                     turns[n] = q[2] - hand * p[2]

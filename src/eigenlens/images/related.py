@@ -20,7 +20,7 @@ from eigenlens.images.keypoints import SIDE
 _N_SORTINGS, _WINDOW = 6, 6
 _VOTING_BITS = 16  # codes that differ in fewer bits than this vote for their pair of images
 _MAX_ROUNDS = 6
-_GLANCE, _SEARCH = (2, 5), (4, 3)  # pairs tried for each image, and blobs that must agree in each
+_GLANCE, _SEARCH = (2, 6), (4, 3)  # pairs tried for each image, and blobs that must agree in each
 _LIMITS = (0.005, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32)
 _GAP, _NO_MATCH = 3.0, 0.6
 _MANY = 0.4  # of the images related, at which the rest are likely to be, and all are searched
@@ -214,7 +214,9 @@ def _clusters(links: np.ndarray, labels: np.ndarray) -> np.ndarray:
         is_vague[ends[ends[:, 0] != ends[:, 1]]] = True
         score = float((np.bincount(clusters) - 1) @ np.where(is_vague, -_VAGUE_COST, 1))
         if score > best_score:
-            best, best_score = np.where(is_whole[clusters], n + np.arange(n), clusters), score
+            best, best_score = np.where(is_whole[clusters], np.arange(n), n + clusters), score
+        elif best_score > _MANY * n / 2:  # where most have relatives, looser ones are believed too
+            best = np.where(is_vague[clusters], best, best.max() + 1 + clusters)
     return best
 
 
