@@ -7,6 +7,7 @@ from .datasets.find import find_images as find_images
 from .features.pcanet.networks import PCANet as PCANet
 from .features.pcanet.networks import QPCANet as QPCANet
 from .features.pretrained import PretrainedFeatures as PretrainedFeatures
+from .heads.compact import CompactRidgeClassifier as CompactRidgeClassifier
 from .heads.kernel_ridge import KernelRidgeClassifier as KernelRidgeClassifier
 from .heads.svm import LinearSVMClassifier as LinearSVMClassifier
 from .images.load import load_images as load_images

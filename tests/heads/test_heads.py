@@ -8,10 +8,11 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from synthetic_images import blobs
 
-from eigenlens import InputError, KernelRidgeClassifier, LinearSVMClassifier
+from eigenlens import CompactRidgeClassifier, InputError, KernelRidgeClassifier, LinearSVMClassifier
 from eigenlens._core.matrix import ArrayMatrix, StackedMatrix
 
 HEADS = {
+    "compact": CompactRidgeClassifier(),
     "ridge": KernelRidgeClassifier(),
     "nystroem": KernelRidgeClassifier(max_landmarks=30),
     **{s: LinearSVMClassifier(solver=s, validate=True) for s in ("gram", "streamed", "primal")},
@@ -32,7 +33,7 @@ REPEATS_DIFFER = dict.fromkeys(
 
 
 @parametrize_with_checks(
-    [KernelRidgeClassifier(), LinearSVMClassifier()],
+    [CompactRidgeClassifier(), KernelRidgeClassifier(), LinearSVMClassifier()],
     expected_failed_checks=lambda _: REPEATS_DIFFER,
 )
 def test_scikit_learns_checks(estimator, check):

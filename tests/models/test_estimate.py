@@ -147,7 +147,7 @@ def test_images_of_another_kind_are_flagged(name):
 def test_rare_classes_are_predicted_and_weighed_in_the_balanced_accuracy():
     blurs = (0.7, 0.9, 1.15)
     images, labels = textures((100, 5, 5), blurs=blurs)
-    model = ImageClassifier().fit(images, labels)
+    model = ImageClassifier(sensitive_to="sharpness").fit(images, labels)
     new, new_labels = textures((20, 20, 20), seed=1, blurs=blurs)
     is_right = model.predict(new) == new_labels
     assert is_right.reshape(3, 20).mean(axis=1).min() >= 0.5

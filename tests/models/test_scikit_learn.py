@@ -55,7 +55,10 @@ def mean_colours(images):
 
 def test_a_list_is_blended_by_what_helps_and_may_hold_a_transformer():
     grey = PCANet(color="gray", n_filters=4, pooling="image")
-    model = ImageClassifier(features=[grey, FunctionTransformer(mean_colours)]).fit(*tints(10))
+    model = ImageClassifier(
+        features=[grey, FunctionTransformer(mean_colours)], sensitive_to="color"
+    )
+    model.fit(*tints(10))
     assert model.score(*tints(10, seed=1)) >= 0.9
     variances = dense(model.transform(tints(10)[0])).var(axis=0)
     assert variances[-3:].sum() > 0.7 * variances.sum()

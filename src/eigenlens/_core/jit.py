@@ -75,7 +75,9 @@ def _compile(function: Any, signature: tuple[Any, ...]) -> Any:
 
 
 def _renamed(function: Any, signature: tuple[Any, ...]) -> Any:
-    sources = _digest(function.__code__.co_filename), _digest(Path(__file__).with_name("simd.py"))
+    pieces = [own.py_func for own in function.__globals__.values() if hasattr(own, "py_func")]
+    files = {piece.__code__.co_filename for piece in (function, *pieces)}
+    sources = [_digest(file) for file in (*sorted(files), Path(__file__).with_name("simd.py"))]
     facts = __version__, numba.__version__, get_host_cpu_name(), sources, str(signature)
     copy = FunctionType(function.__code__, function.__globals__, argdefs=function.__defaults__)
     copy.__qualname__ += "_" + hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from functools import cached_property
+from itertools import accumulate, groupby, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -178,6 +179,32 @@ class StackedMatrix(StoredMatrix):
         return zip(self.segments, self.factors, strict=True)
 
 
+@dataclass(frozen=True, eq=False)
+class Quantised(Saveable):
+    """A matrix of weights kept as small integers, with a scale for each column."""
+
+    values: np.ndarray
+    scales: np.ndarray
+
+    @classmethod
+    def of(cls, array: np.ndarray, dtype: Any) -> "Quantised":
+        scales = (np.abs(array).max(axis=0, initial=0) / np.iinfo(dtype).max).astype(np.float32)
+        values = np.rint(array / np.where(scales > 1e-30, scales, np.float32(1)))
+        return cls(np.ascontiguousarray(values, dtype), scales)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    @cached_property
+    def array(self) -> np.ndarray:
+        return np.multiply(self.values, self.scales, dtype=np.float32)
+
+    def check_state(self) -> None:
+        expect_array("a matrix of weights", self.values, (None, None), "i")
+        expect_array("the weights' scales", self.scales, self.shape[1:])
+
+
 def _total(terms: Iterator[np.ndarray]) -> np.ndarray:
     total = next(terms)
     for term in terms:
@@ -198,6 +225,33 @@ def split(X: FeatureMatrix, widths: list[int], factors: list[float]) -> list[Any
         return [X]
     array, edges = X.to_array(), pairwise(accumulate(widths, initial=0))
     return [ArrayMatrix(array[:, a:b] / (f or 1)) for (a, b), f in zip(edges, factors, strict=True)]
+
+
+def merged(X: FeatureMatrix) -> FeatureMatrix:
+    """The same matrix with each run of dense segments as one, whose products are one call."""
+    if not isinstance(X, StackedMatrix):
+        return X
+    segments: list[StoredMatrix] = []
+    factors: list[float] = []
+    for is_dense, pairs in groupby(X._scaled(), key=lambda pair: _is_dense(pair[0])):
+        run: list[Any] = list(pairs)
+        if is_dense:
+            width, dtype = (
+                sum(s.shape[1] for s, _ in run),
+                np.result_type(*(s.array for s, _ in run)),
+            )
+            array, start = np.empty((len(X), width), dtype), 0
+            for segment, factor in run:
+                np.multiply(segment.array, factor, out=array[:, start : start + segment.shape[1]])
+                start += segment.shape[1]
+            run = [(ArrayMatrix(array), 1.0)]
+        segments += [segment for segment, _ in run]
+        factors += [factor for _, factor in run]
+    return segments[0] if factors == [1.0] else StackedMatrix(segments, factors)
+
+
+def _is_dense(X: FeatureMatrix) -> bool:
+    return isinstance(X, ArrayMatrix) and isinstance(X.array, np.ndarray)
 
 
 def segments_of(X: FeatureMatrix) -> tuple[list[Any], list[float]]:

@@ -126,6 +126,43 @@ def square_root(typing_context: Any, vector: Any) -> Any:
 
 
 @_operation
+def maximum(typing_context: Any, a: Any, b: Any) -> Any:
+    """The larger in each lane."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _larger(builder, *arguments)
+
+    return _vector(_vector, _vector), build
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _across_lanes(combine: Callable[..., Any]) -> Callable[..., Any]:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = arguments[0]
+        for step in (8, 4, 2, 1):
+            partners = _INTEGERS([lane ^ step for lane in range(LANES)])
+            vector = combine(builder, vector, builder.shuffle_vector(vector, vector, partners))
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return build
+
+
+@_operation
+def total(typing_context: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+    return types.float32(_vector), _across_lanes(lambda builder, a, b: builder.fadd(a, b))
+
+
+@_operation
+def largest(typing_context: Any, vector: Any) -> Any:
+    """The largest lane."""
+    return types.float32(_vector), _across_lanes(_larger)
+
+
+@_operation
 def where_above(typing_context: Any, vector: Any, threshold: Any, value: Any) -> Any:
     """``value`` in the lanes where ``vector > threshold``, and 0 in the others."""
 

@@ -108,7 +108,11 @@ def train(
     ] = False,
     head: Annotated[
         str | None,
-        choice("ridge svm tree forest", "By default ridge, or svm after a network.", panel=_HEAD),
+        choice(
+            "compact ridge svm tree forest",
+            "By default compact, or svm.",
+            panel=_HEAD,
+        ),
     ] = None,
     alpha: Annotated[float | None, _head("X", "ridge: the penalty (by leave-one-out).")] = None,
     gamma: Annotated[float | None, _head("X", "ridge: how narrow the kernel is.")] = None,

@@ -103,7 +103,7 @@ def holds_training_features(model: Any) -> bool:
 
     A kernel keeps them whole, and the subspace of a tree's small leaf spans them.
     """
-    return hasattr(model.novelty_, "kernel") or head_name(model.head_) not in ("compact", "svm")
+    return model.novelty_.holds_samples or head_name(model.head_) not in ("compact", "svm")
 
 
 def filter_banks(model: Any) -> list[tuple[str, Any]]:

@@ -54,6 +54,10 @@ class Extractor(TransformerMixin, BaseEstimator, Saveable):
         """The segments, from what `encode` gave."""
         raise NotImplementedError
 
+    def finish(self, pooled: list[Any]) -> list[StoredMatrix]:
+        """The segments, if what `pool` gives is only their sums."""
+        return pooled
+
     def check_learned(self) -> None:
         """Refuse loaded attributes that `learn` could not have set."""
         raise NotImplementedError
@@ -169,7 +173,7 @@ class Extractor(TransformerMixin, BaseEstimator, Saveable):
             self.check_size(*shape[:2])
         runs = batches(images, self.bytes_a_pixel() / batch_factor(self.device))
         chunks = (stack(self.pool(self.encode(as_planes(run)))) for run in runs)
-        return concatenate(chunks, len(images))
+        return stack(self.finish(concatenate(chunks, len(images)).segments))
 
     def check_state(self) -> None:
         expect_type("an extractor's preprocessor", self.preprocessor_, Preprocessor)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from eigenlens._core.jit import kernel
+from eigenlens._core.jit import inlined, kernel
+from eigenlens._core.simd import LANES, element, load, store
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -39,3 +40,16 @@ def _halve(planes: np.ndarray, out: np.ndarray) -> None:
             for x in range(len(row)):
                 left, right = above[2 * x] + below[2 * x], above[2 * x + 1] + below[2 * x + 1]
                 row[x] = np.float32(0.25) * (left + right)
+
+
+@inlined
+def pad_row(planes: np.ndarray, plane: int, y: int, out: np.ndarray, at: int) -> None:
+    """Copy a row to ``out[at + 1 :]``, with the plane's edges repeated around it."""
+    height, width = planes.shape[2:]
+    first = (plane * height + min(max(y, 0), height - 1)) * width
+    for x in range(0, width - LANES + 1, LANES):
+        store(out, at + 1 + x, load(planes, first + x))
+    for x in range(width - width % LANES, width):
+        out[np.uint64(at + 1 + x)] = element(planes, first + x)
+    out[np.uint64(at)] = element(planes, first)
+    out[np.uint64(at + width + 1)] = element(planes, first + width - 1)

@@ -35,16 +35,19 @@ class Samples(NamedTuple):
 
 
 def fit_head(
-    compressor: Any, head: Any, samples: Samples, validate: bool
+    compressor: Any, head: Any, samples: Samples, validate: bool, **options: Any
 ) -> tuple[Any, Any, np.ndarray]:
-    """Fitted copies of the two estimators, and each row's held-out scores, or NaN."""
+    """Fitted copies of the two estimators, and each row's held-out scores, or NaN.
+
+    ``options`` go to the head's ``fit``.
+    """
     # Compression sees the labels, so the head's own validation would be too kind after it.
     if validate and isinstance(head, Head) and compressor is None:
-        fitted = _fit(None, head, samples, validate=True)
+        fitted = _fit(None, head, samples, True, **options)
         return *fitted, fitted[1].held_out_scores_
     labels = samples.labels
     fitted, held_out = (
-        _fit(compressor, head, samples),
+        _fit(compressor, head, samples, **options),
         np.full((len(labels), labels.max() + 1), np.nan),
     )
     for rows in held_out_folds(labels, samples.groups, _ENOUGH_REFITTED) if validate else ():
@@ -74,14 +77,18 @@ def class_scores(head: Any, features: FeatureMatrix) -> np.ndarray:
     return head.predict_proba(X) if head_name(head) else _foreign_scores(head, X)
 
 
-def _fit(compressor: Any, head: Any, samples: Samples, validate: bool = False) -> tuple[Any, Any]:
+def _fit(
+    compressor: Any, head: Any, samples: Samples, validate: bool = False, **options: Any
+) -> tuple[Any, Any]:
     features, labels, groups, weights = samples
     if compressor is not None:
         rows = spread_sample(labels, _COMPRESSION_SAMPLE)
         sample = features if len(rows) == len(labels) else features.take(rows)
         compressor = clone(compressor)
         compressor.fit(_input_for(compressor, sample), labels[rows])
-    head, options = clone(head), {} if (weights == 1).all() else {"sample_weight": weights}
+    head = clone(head)
+    if (weights != 1).any():
+        options["sample_weight"] = weights
     if isinstance(head, Head):
         options["groups"] = groups
         if hasattr(head, "validate"):

@@ -33,6 +33,9 @@ class Head(ClassifierMixin, BaseEstimator, Saveable):
         -------
         self
         """
+        return self._fit_checked(X, y, groups, sample_weight)
+
+    def _fit_checked(self, X: Any, y: Any, groups: Any, sample_weight: Any, **more: Any) -> Self:
         self.check_parameters()
         matrix = check_samples(self, X, reset=True)
         classes, labels = check_labels(y, len(matrix))
@@ -45,7 +48,11 @@ class Head(ClassifierMixin, BaseEstimator, Saveable):
             )
         self.classes_ = classes[present]
         self._fit(
-            matrix if weights.all() else matrix.take(rows), labels, groups[rows], weights[rows]
+            matrix if weights.all() else matrix.take(rows),
+            labels,
+            groups[rows],
+            weights[rows],
+            **more,
         )
         if not weights.all():
             held_out = np.full((len(weights), len(present)), np.nan)

@@ -18,7 +18,7 @@ from eigenlens._core.state import Saveable, expect, expect_array
 
 _ROWS_AT_ONCE = 256
 # A segment of so many features is histograms of small blocks, which want a nearly linear kernel.
-_MANY_FEATURES, _WIDENING = 4096, 4
+MANY_FEATURES, _WIDENING = 4096, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +110,7 @@ def fit_kernel(landmarks: FeatureMatrix, gamma: float) -> Kernel:
     if not weights.any():
         weights = np.ones(len(segments))
     widths = 2 * np.where(variances, variances, 1) / gamma
-    widths[[segment.shape[1] > _MANY_FEATURES for segment in segments]] *= _WIDENING
+    widths[[segment.shape[1] > MANY_FEATURES for segment in segments]] *= _WIDENING
     return Kernel(
         [
             Term(

@@ -13,7 +13,7 @@ from eigenlens._core.state import expect, expect_array
 from eigenlens.heads.base import Head
 from eigenlens.heads.folds import balanced_blocks, held_out_folds, spread_sample
 from eigenlens.heads.kernel import Kernel, fit_kernel
-from eigenlens.heads.ridge import ALPHAS, Nystroem, RidgeFit, best_fit, fit_exact
+from eigenlens.heads.ridge import ALPHAS, ExactRidge, Nystroem, RidgeFit, best_fit
 
 DEFAULT_GAMMA = 1.5
 _ROWS_AT_ONCE = 512
@@ -96,7 +96,9 @@ class KernelRidgeClassifier(Head):
         if len(X) <= self.max_landmarks:
             gram = self._set_landmarks(X, np.arange(len(X)))
             fit = best_fit(
-                partial(fit_exact, gram, targets, balanced_blocks(labels, groups), weights=weights),
+                partial(
+                    ExactRidge, gram, targets, balanced_blocks(labels, groups), weights=weights
+                ),
                 alphas,
             )
         else:
@@ -128,7 +130,7 @@ class KernelRidgeClassifier(Head):
         fair = pool[spread_sample(labels[pool], self.max_landmarks // 2)]
         candidates = pool[~np.isin(pool, fair)][: _CANDIDATES_A_LANDMARK * self.max_landmarks]
         gram = self._set_landmarks(X, fair)
-        first = fit_exact(gram, targets[fair], np.arange(len(fair)), _FIRST_ALPHA).coefficients
+        first = ExactRidge(gram, targets[fair], np.arange(len(fair)), _FIRST_ALPHA).coefficients
         errors = np.square(self._times_kernel(X, candidates, first) - targets[candidates]).sum(
             axis=1
         )

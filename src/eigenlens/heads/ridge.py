@@ -1,16 +1,15 @@
 """Kernel ridge regression, with the predictions that each sample gets when it is held out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky, lapack
+from scipy.linalg import cho_solve, cholesky, get_lapack_funcs
 
 from eigenlens._core.errors import InputError
 from eigenlens._core.matrix import FeatureMatrix
 from eigenlens._core.parallel import map_chunks, spans
 from eigenlens._core.progress import reporting
-from eigenlens.heads.kernel import Kernel
 
 ALPHAS = (1e-3, 1e-2, 1e-1, 1.0, 10.0)
 _ROWS_AT_ONCE = 1024
@@ -24,42 +23,57 @@ class RidgeFit(NamedTuple):
     error: float
 
 
-def fit_exact(
-    gram: np.ndarray, targets: np.ndarray, groups: np.ndarray, alpha: float, weights: Any = 1.0
-) -> RidgeFit:
-    """Leave each group out in closed form.
+class ExactRidge:
+    """Solves on a whole Gram matrix, in its precision, and leaves groups out in closed form.
 
     With ``G = (K + alpha / weights)^-1`` and coefficients ``A = G Y``, leaving group ``g`` out
     changes its residuals to ``G[g, g]^-1 A[g]``.
     """
-    shifted = gram.copy()
-    shifted.flat[:: len(gram) + 1] += alpha / weights
-    factor = cholesky(shifted.T, lower=True, overwrite_a=True, check_finite=False)
-    root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0].T  # G = root @ root.T
-    coefficients = root @ (root.T @ targets)
-    residuals = coefficients / np.einsum("ij,ij->i", root, root)[:, None]
-    for group in np.flatnonzero(np.bincount(groups) > 1):
-        rows = np.flatnonzero(groups == group)
-        residuals[rows] = np.linalg.solve(root[rows] @ root[rows].T, coefficients[rows])
-    return RidgeFit(
-        alpha,
-        coefficients,
-        targets - residuals,
-        float((np.square(residuals).mean(axis=1) * weights).mean()),
-    )
+
+    def __init__(
+        self,
+        gram: np.ndarray,
+        targets: np.ndarray,
+        groups: np.ndarray,
+        alpha: float,
+        weights: Any = 1.0,
+    ) -> None:
+        shifted = gram.copy()
+        shifted.flat[:: len(gram) + 1] += alpha / weights
+        factor = cholesky(shifted.T, lower=True, overwrite_a=True, check_finite=False)
+        invert = get_lapack_funcs("trtri", (factor,))
+        self.root = invert(factor, lower=True, overwrite_c=True)[0].T  # G = root @ root.T
+        self.alpha, self.targets = alpha, targets
+        self.coefficients = self.root @ (self.root.T @ targets.astype(gram.dtype))
+        self.held_out = self.leave_out(groups)
+        self.error = float((np.square(targets - self.held_out).mean(axis=1) * weights).mean())
+
+    def leave_out(self, groups: np.ndarray) -> np.ndarray:
+        """Each sample's scores from the solution without its group."""
+        residuals = self.coefficients / np.einsum("ij,ij->i", self.root, self.root)[:, None]
+        order, counts = np.argsort(groups, kind="stable"), np.bincount(groups)
+        for size in np.unique(counts[counts > 1]):  # groups of one size are solved together
+            rows = order[counts[groups[order]] == size].reshape(-1, size)
+            roots = self.root[rows]
+            residuals[rows] = np.linalg.solve(roots @ roots.mT, self.coefficients[rows])
+        return self.targets - residuals
 
 
-def best_fit(fit: Callable[[float], RidgeFit], alphas: tuple[float, ...]) -> RidgeFit:
-    """Walk up ``alphas`` until the held-out error stops falling."""
+def best_fit(
+    fit: Callable[[float], Any], alphas: Sequence[float], stop_at_once: bool = False
+) -> Any:
+    """Walk up ``alphas`` until the held-out error stops falling, or just until one works."""
     best = None
     for alpha in alphas:
         try:
             candidate = fit(alpha)
-        except np.linalg.LinAlgError:  # the kernel's rounding outweighs so small a ridge
+        except np.linalg.LinAlgError:  # the kernel's rounding outweighs so small a penalty
             continue
         if best is not None and candidate.error > best.error:
             break
         best = candidate
+        if stop_at_once:
+            break
     if best is None:
         raise InputError(f"alpha={alphas[-1]} is too small for samples this alike: raise it.")
     return best
@@ -77,7 +91,7 @@ class Nystroem:
         X: FeatureMatrix,
         targets: np.ndarray,
         weights: np.ndarray,
-        kernel: Kernel,
+        kernel: Callable[[FeatureMatrix], np.ndarray],
         among_landmarks: np.ndarray,
         held: np.ndarray,
         n_jobs: int | None,

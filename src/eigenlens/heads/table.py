@@ -19,6 +19,7 @@ class HeadKind(NamedTuple):
 
 
 HEADS = {
+    "compact": HeadKind("heads.compact:CompactRidgeClassifier", "compact ridge"),
     "ridge": HeadKind("heads.kernel_ridge:KernelRidgeClassifier", "kernel ridge"),
     "svm": HeadKind("heads.svm:LinearSVMClassifier", "linear SVM"),
     "tree": HeadKind("subspace.tree:TransformTreeClassifier", "transformation tree"),
@@ -28,7 +29,7 @@ HEADS = {
 
 def default_head(features: Any) -> str:
     """The paper's head after one of the papers' networks, and otherwise our own."""
-    return "svm" if hasattr(features, "n_filters") else "ridge"
+    return "svm" if hasattr(features, "n_filters") else "compact"
 
 
 def make_head(name: Any) -> Any:

@@ -32,6 +32,7 @@ from eigenlens.heads.operating_point import (
 )
 from eigenlens.heads.table import default_head, head_name, make_head
 from eigenlens.images.fingerprints import Fingerprints
+from eigenlens.images.perturb import check_qualities, perturbations_sparing
 from eigenlens.images.preprocess import Preprocessor
 from eigenlens.images.scan import digest
 from eigenlens.images.source import ImageSource
@@ -71,11 +72,15 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         ``pooling="image"``.
     bands : list of int, optional
         The channels to use, counted from 1. By default, all.
+    sensitive_to : str or list of str, optional
+        The default head learns to ignore how an image was captured. Name here what truly tells the
+        classes apart: "grain", "sharpness", "brightness", "color", "size", "framing", or "all".
     compress : int or transformer, optional
         Put between the features and the head; a number means a `LowRankTransform` of that size.
-    head : "ridge", "svm", "tree", "forest" or any scikit-learn classifier, optional
-        By default "ridge" (`KernelRidgeClassifier`); after one network
-        of your own, "svm" (`LinearSVMClassifier`).
+    head : "compact", "ridge", "svm", "tree", "forest" or any scikit-learn classifier, optional
+        By default "compact" (`CompactRidgeClassifier`); after one network of your own, "svm"
+        (`LinearSVMClassifier`). "ridge" (`KernelRidgeClassifier`) keeps the training images'
+        features in the model.
     class_weight : dict or "balanced", optional
         A factor on the errors of each class.
     operating_point : (class, recall), optional
@@ -83,7 +88,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         images. A list of classes is caught as one. By default it names the likeliest class.
     validate : bool, default=True
         Hold images out to estimate the accuracy and calibrate the probabilities. That is nearly
-        free with "ridge" and "svm", and costs up to five more fits otherwise.
+        free with the first three heads, and costs up to five more fits otherwise.
     n_jobs : int, default=-1
         Threads; -1 is every core. An extractor or a head that has its own keeps it.
     device : str, default="cpu"
@@ -124,6 +129,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         backbone: Any = None,
         image_size: Any = None,
         bands: Any = None,
+        sensitive_to: Any = None,
         compress: Any = None,
         head: Any = None,
         class_weight: Any = None,
@@ -137,6 +143,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         self.backbone = backbone
         self.image_size = image_size
         self.bands = bands
+        self.sensitive_to = sensitive_to
         self.compress = compress
         self.head = head
         self.class_weight = class_weight
@@ -175,7 +182,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         """
         check_option("validate", self.validate, (False, True))
         planner, compressor, head = Planner(self), self._compressor(), self._head()
-        source = planner.source(X)
+        source, spared = planner.source(X), check_qualities(self.sensitive_to)
         if self.operating_point is not None:
             check_operating_point(self.operating_point, check_labels(y, len(source))[0])
         data = read_training_set(
@@ -187,7 +194,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
             n_jobs=self.n_jobs,
             skip_unreadable=skip_unreadable,
         )
-        shortcuts, evens_out = find_shortcuts(data.scan, data.labels), self.features is None
+        shortcuts, evens_out = find_shortcuts(data.scan, data.labels, spared), self.features is None
         if shortcuts and evens_out:  # a network of the user's own stays as the paper has it
             data = replace(data, scan=even_out(data.scan, data.labels, shortcuts))
         plan = planner.plan(data.scan)
@@ -195,12 +202,21 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
             from eigenlens.heads.svm import check_weight_count
 
             check_weight_count(plan.union.of_blank().shape[1], len(data.classes))
-        takes_rows = plan.is_recipe and compressor is None and head_name(head) == "ridge"
-        recipe, union, features = select_features(plan, data, self.n_jobs, may_halve=takes_rows)
+        name = head_name(head) if compressor is None else None
+        recipe, union, features, nuisance = select_features(
+            plan,
+            data,
+            perturbations_sparing(spared) if name == "compact" else [],
+            self.n_jobs,
+            may_halve=plan.is_recipe and name in ("compact", "ridge"),
+        )
         samples = Samples(features, data.labels, data.groups, data.weights)
-        self.compressor_, self.head_, held_out = fit_head(compressor, head, samples, self.validate)
+        options = {} if nuisance is None else {"nuisance": nuisance}
+        self.compressor_, self.head_, held_out = fit_head(
+            compressor, head, samples, self.validate, **options
+        )
         # Compression drops just what makes an image strange, so novelty is judged before it.
-        self.novelty_, novelty = fit_novelty(features, data.labels, data.groups, self.n_jobs)
+        self.novelty_, novelty = fit_novelty(features, data.labels, data.groups)
         proba = self._calibrate(held_out, data)
         self._take_notes(proba, novelty, data)
         distinct = data.is_first_copy

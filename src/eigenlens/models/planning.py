@@ -25,8 +25,8 @@ from eigenlens.models.recipes import (
 
 Weights = dict[str, float]
 
-_LEAST_READ_SIDE = 256
-_RECIPE_SAMPLE = 96  # images from which the ingredients' small filters are learned
+_USUAL_SIDE = 128
+_RECIPE_SAMPLE = 64  # images from which the ingredients' small filters are learned
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,13 @@ class Planner:
         source = as_source(X, bands=self.estimator.bands)
         if self.own and self.size is None and source.all_arrays:
             return source
-        sides = [2 * side for side in self.size or ()]
+        sides = [*(self.size or ())]
+        if self.own or self.backbone is not None:
+            return as_source(source, min_side=2 * max([_USUAL_SIDE, *sides]))
         if isinstance(self.recipe, Recipe):
             sides = [max(sizing.shape_for((1, 1))) for sizing in self.recipe.sizings.values()]
-        return as_source(source, min_side=max([_LEAST_READ_SIDE, *sides]))
+        # JPEG decodes far faster at half size, which is worth falling a few pixels short.
+        return as_source(source, min_side=max([_USUAL_SIDE, *sides]) * 15 // 16)
 
     def plan(self, found: Scan, *, may_select: bool = True) -> Plan:
         """Fit the extractors that may be needed. ``found`` is in content order."""

@@ -13,6 +13,7 @@ from eigenlens._core.checks import check_option
 from eigenlens._core.state import Saveable, expect, expect_type
 from eigenlens.features.base import Extractor
 from eigenlens.features.color import ColorHistogram
+from eigenlens.features.fisher import GradientFisherVectors
 from eigenlens.features.pcanet.networks import PCANet, QPCANet
 from eigenlens.features.pcanet.settings import MAX_PATCH_VALUES
 from eigenlens.images.preprocess import Sizing
@@ -79,6 +80,12 @@ def _grey_blocks(block_size: int, overlap: float) -> Extractor:
     return PCANet(color="gray", n_filters=8, patch_size=5, **blocks, **_HISTOGRAMS)
 
 
+def _shapes(symmetric: bool) -> Callable[[int, int], Extractor]:
+    return lambda _, side: GradientFisherVectors(
+        cell_size=min(max(round(side / 32), 2), 4), symmetric=symmetric
+    )
+
+
 INGREDIENTS = {
     "texture": Ingredient(
         "texture in any orientation",
@@ -88,6 +95,14 @@ INGREDIENTS = {
     "upright": Ingredient(
         "texture whose orientation matters",
         _orderless(n_scales=3),
+        lambda images: _any_shape(images.side),
+    ),
+    "shapes": Ingredient(
+        "local shapes in any orientation", _shapes(True), lambda images: _any_shape(images.side)
+    ),
+    "upright-shapes": Ingredient(
+        "local shapes whose orientation matters",
+        _shapes(False),
         lambda images: _any_shape(images.side),
     ),
     "color": Ingredient(
@@ -115,7 +130,7 @@ INGREDIENTS = {
         "fine detail in any orientation",
         _orderless(symmetric=True),
         lambda images: _any_shape(2 * images.side),
-        lambda images: not images.is_wanted and images.native >= 0.75 * images.side,
+        lambda images: False,  # only an earlier recipe names it
     ),
     "fine-layout": Ingredient(
         "the fine layout of aligned images",
@@ -125,10 +140,10 @@ INGREDIENTS = {
     ),
 }
 RECIPES = {  # shares, of which those that suit the images are scaled to sum to 1
-    "texture": {"texture": 0.92, "grain": 0.4, "color": 0.08},
-    "oriented": {"upright": 0.6, "texture": 0.3, "color": 0.1},
+    "texture": {"texture": 0.6, "shapes": 0.35, "color": 0.05},
+    "oriented": {"upright": 0.3, "upright-shapes": 0.35, "texture": 0.3, "color": 0.05},
     "layout": {"layout": 0.4, "fine-layout": 0.6},
-    "object": {"texture": 0.55, "pyramid": 0.35, "color": 0.1},
+    "object": {"texture": 0.46, "shapes": 0.28, "pyramid": 0.21, "color": 0.05},
     "color": {"color": 1.0},
 }
 

@@ -3,26 +3,37 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_softmax
 
 from eigenlens._core.inputs import can_be_validated
-from eigenlens._core.matrix import StackedMatrix
+from eigenlens._core.matrix import StackedMatrix, centred, concatenate, merged
 from eigenlens._core.parallel import map_chunks
 from eigenlens.features.union import WeightedUnion
-from eigenlens.heads.calibration import log_probabilities
 from eigenlens.heads.folds import balanced_blocks, spread_sample
-from eigenlens.heads.kernel import fit_kernel
-from eigenlens.heads.kernel_ridge import DEFAULT_GAMMA
-from eigenlens.heads.ridge import fit_exact
+from eigenlens.heads.nuisance import removal
+from eigenlens.heads.ridge import ExactRidge
+from eigenlens.images.perturb import Perturbation
+from eigenlens.models.copies import Copies, differences
 from eigenlens.models.planning import Plan, Weights
 from eigenlens.models.recipes import Recipe
 from eigenlens.models.training_set import TrainingSet
 
-_ALPHA = 0.02
+_ALPHA = 0.1
 _TEMPERATURES = 1 / np.array([2, 4, 6, 8, 11, 15])  # no colder, so easy sets tell blends apart
-_SHARES = (0.25, 0.6)  # at which an ingredient is tried in a blend
+_SHARES = (0.25, 0.6)  # at which an extractor is tried in a blend
 _MAX_ADDITIONS = 3
 _LEAST_GAIN = 0.03
-_WEIGHING_SAMPLE = 1024
+_WEIGHING_SAMPLE = 512
+_TRIED_COPIES = 128
+
+
+class Selection(NamedTuple):
+    """The best blend, and the training images' features under it."""
+
+    recipe: Recipe | None
+    union: WeightedUnion
+    features: StackedMatrix
+    nuisance: np.ndarray | None  # the features of perturbed copies, less their originals'
 
 
 class _Trial(NamedTuple):
@@ -32,39 +43,73 @@ class _Trial(NamedTuple):
 
 
 def select_features(
-    plan: Plan, data: TrainingSet, n_jobs: int | None, *, may_halve: bool
-) -> tuple[Recipe | None, WeightedUnion, StackedMatrix]:
-    """The best blend of the plan's extractors, and every training image's features under it."""
-    (start, weights), known, source = next(iter(plan.starts.items())), None, data.scan.source
+    plan: Plan,
+    data: TrainingSet,
+    perturbations: list[Perturbation],
+    n_jobs: int | None,
+    *,
+    may_halve: bool,
+) -> Selection:
+    """Try the plan's extractors on a sample; then extract the rest with the best blend alone."""
+    (start, weights), source = next(iter(plan.starts.items())), data.scan.source
+    distinct = np.flatnonzero(data.is_first_copy)
+    rows = distinct[_selection_sample(data.labels[distinct])]
+    copies = Copies.of(source, rows, perturbations)
+    numbers, known, perturbed = range(len(copies.rows)), None, []
     if not plan.is_settled:
-        distinct = np.flatnonzero(data.is_first_copy)
-        rows = distinct[_selection_sample(data.labels[distinct])]
         tried = plan.union.extract_all(source.take(rows), n_jobs, task="Trying features")
-        shares = dict(zip(plan.names, plan.union.by_extractor(tried), strict=True))
-        start, weights = _best_blend(
-            shares, plan.starts, data.labels[rows], data.groups[rows], n_jobs
-        )
+        first, numbers = numbers[:_TRIED_COPIES], numbers[_TRIED_COPIES:]
+        perturbed = [copies.extract(plan.union, first, n_jobs)] if first else []
+        grams = _grams(plan, tried, perturbed, n_jobs)
+        labels, groups = data.labels[rows], data.groups[rows]
+        start, weights = _best_blend(grams, plan.starts, labels, groups, n_jobs)
         weights = {name: weights[name] for name in plan.names if name in weights}
         known = rows, plan.union.segments(tried, plan.numbers(weights))
+        perturbed = [plan.union.segments(own, plan.numbers(weights)) for own in perturbed]
     union = plan.union.subset(plan.numbers(weights))
     features = union.extract_all(source, n_jobs, known=known, may_halve=may_halve)
+    perturbed += [copies.extract(union, numbers, n_jobs)] if numbers else []
     if plan.is_recipe or len(weights) > 1:  # a network on its own stays as the paper has it
         sample = features.take(spread_sample(data.labels, _WEIGHING_SAMPLE))
         union = union.weighed(sample, [*weights.values()])
-    return plan.recipe(start, weights), union, union.reweigh(features)
+    features, nuisance = union.reweigh(features), None
+    if perturbed:
+        nuisance = differences(concatenate(perturbed, len(copies.rows)), features.take(copies.rows))
+    return Selection(plan.recipe(start, weights), union, features, nuisance)
 
 
 def _selection_sample(labels: np.ndarray) -> np.ndarray:
     """The rows to select on. With very many classes it takes some, to have enough of each."""
-    size = int(np.clip(len(labels) // 5, 400, 1200))
+    size = int(np.clip(len(labels) // 8, 400, 1200))
     firsts = labels[np.sort(np.unique(labels, return_index=True)[1])]
     n_classes = np.searchsorted(np.minimum(np.bincount(labels)[firsts], 8).cumsum(), size) + 1
     rows = np.flatnonzero(np.isin(labels, firsts[:n_classes]))
     return rows[spread_sample(labels[rows], size)]
 
 
+def _grams(
+    plan: Plan, sample: StackedMatrix, perturbed: list[StackedMatrix], n_jobs: int | None
+) -> dict[str, np.ndarray]:
+    """For each extractor, the products among the centred sample and its copies' differences."""
+    shares, n_samples = plan.union.by_extractor(sample), len(sample)
+
+    def gram_of(numbers: list[int]) -> np.ndarray:
+        own = shares[numbers[0]]
+        pieces = [own, *(plan.union.segments(copies, numbers) for copies in perturbed)]
+        both = concatenate(pieces, sum(map(len, pieces)))
+        gram = centred(merged(StackedMatrix(both.segments, own.factors)))[0].gram()
+        originals = np.arange(len(gram) - n_samples) % n_samples
+        for view in (gram, gram.T):
+            view[n_samples:] -= view[originals]
+            view[:n_samples] -= view[:n_samples].mean(axis=0)
+        return gram
+
+    singles = [[number] for number in range(len(shares))]
+    return dict(zip(plan.names, map_chunks(gram_of, singles, n_jobs=n_jobs), strict=True))
+
+
 def _best_blend(
-    features: dict[str, StackedMatrix],
+    grams: dict[str, np.ndarray],
     starts: dict[str, Weights],
     labels: np.ndarray,
     groups: np.ndarray,
@@ -72,7 +117,7 @@ def _best_blend(
 ) -> tuple[str, Weights]:
     """The best of ``starts``, with whatever other extractors clearly improve it."""
     default, *others = starts.items()
-    labels = np.unique(labels, return_inverse=True)[1]
+    labels, n = np.unique(labels, return_inverse=True)[1], len(labels)
     judged = can_be_validated(labels, groups)
     if not judged.any():
         return default
@@ -80,15 +125,12 @@ def _best_blend(
     targets -= targets.mean(axis=0)
     blocks = balanced_blocks(labels, groups)
 
-    def gram_of(names: list[str]) -> np.ndarray:
-        return fit_kernel(features[names[0]], DEFAULT_GAMMA).among(features[names[0]], 1)
-
-    kernels = map_chunks(gram_of, [[name] for name in features], n_jobs=n_jobs)
-    grams = dict(zip(features, kernels, strict=True))
-
     def judge(candidate: tuple[str, Weights]) -> _Trial:
-        gram = np.sum([weight * grams[name] for name, weight in candidate[1].items()], axis=0)
-        scores = fit_exact(gram, targets, blocks, _ALPHA).held_out
+        both = sum(np.float32(weight) * grams[name] for name, weight in candidate[1].items())
+        removed = removal(both[n:, n:], both[n:, :n], 1.0)  # type: ignore[index]
+        gram = both[:n, :n] - removed.T @ removed  # type: ignore[index]
+        gram = gram / max(gram.diagonal().mean(), 1e-3) + 1
+        scores = ExactRidge(gram, targets, blocks, _ALPHA).held_out
         return _Trial(*candidate, _losses(scores[judged], labels[judged]))
 
     def improve(best: _Trial, candidates: list[tuple[str, Weights]]) -> _Trial:
@@ -98,7 +140,7 @@ def _best_blend(
 
     best = improve(judge(default), others)
     for _ in range(_MAX_ADDITIONS):
-        blends = [_add(best.weights, name, share) for name in features for share in _SHARES]
+        blends = [_add(best.weights, name, share) for name in grams for share in _SHARES]
         best, before = improve(best, [(best.name, blend) for blend in blends]), best
         if best is before:
             break
@@ -112,8 +154,8 @@ def _add(weights: Weights, name: str, share: float) -> Weights:
 
 def _losses(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Each sample's log loss, which is far steadier than its being right or wrong."""
-    rows = np.arange(len(labels))
-    return min((-log_probabilities(scores, t)[rows, labels] for t in _TEMPERATURES), key=np.mean)
+    logits = np.float32(scores / _TEMPERATURES[:, None, None])
+    return min(-log_softmax(logits, axis=2)[:, np.arange(len(labels)), labels], key=np.mean)
 
 
 def _is_clearly_better(trial: _Trial, incumbent: _Trial, groups: np.ndarray) -> bool:

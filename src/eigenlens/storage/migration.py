@@ -70,7 +70,7 @@ def _classifier(settings: Node, predictor: Node) -> Node:
         head["kernel_"]["state"]["factors"] = extractor["factors"]
     familiarity = predictor["familiarity"]["state"]
     novelty = {
-        "kernel": predictor["reference"] or head["kernel_"],
+        "reference": predictor["reference"] or head["kernel_"],
         "spacings": familiarity["spacings"],
         "threshold": familiarity["alarm_level"],
     }

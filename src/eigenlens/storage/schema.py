@@ -39,6 +39,7 @@ SCHEMA = {
     "array_matrix": Entry("_core.matrix:ArrayMatrix", "array"),
     "stacked_matrix": Entry("_core.matrix:StackedMatrix", "segments factors"),
     "caution": Entry("_core.cautions:Caution", "kind message"),
+    "quantised": Entry("_core.matrix:Quantised", "values scales"),
     # Preprocessing
     "preprocessor": Entry(
         "images.preprocess:Preprocessor",
@@ -53,6 +54,8 @@ SCHEMA = {
     "pretrained": Entry(
         "features.pretrained:PretrainedFeatures", f"{_EXTRACTOR} backbone_ sha256_"
     ),
+    "fisher_vectors": Entry("features.fisher:GradientFisherVectors", f"{_EXTRACTOR} vocabulary_"),
+    "vocabulary": Entry("features.fisher:Vocabulary", "axes centre means variances priors"),
     "qpcanet": Entry("features.pcanet.networks:QPCANet", _NETWORK),
     "pcanet": Entry("features.pcanet.networks:PCANet", _NETWORK),
     "cascade": Entry(
@@ -81,9 +84,14 @@ SCHEMA = {
     "kernel_ridge": Entry(
         "heads.kernel_ridge:KernelRidgeClassifier", f"{_HEAD} kernel_ alpha_ dual_coef_ intercept_"
     ),
+    "compact_ridge": Entry(
+        "heads.compact:CompactRidgeClassifier",
+        f"{_HEAD} alpha_ weights_ projection_ centre_ hidden_weights_ intercept_",
+    ),
     "kernel": Entry("heads.kernel:Kernel", "terms factors"),
     "kernel_term": Entry("heads.kernel:Term", "landmarks centre squared_norms width weight"),
-    "novelty": Entry("heads.novelty:Novelty", "kernel spacings threshold"),
+    "novelty": Entry("heads.novelty:Novelty", "reference spacings threshold"),
+    "prototypes": Entry("heads.novelty:Prototypes", "mean offsets width"),
     # Models
     "fingerprints": Entry("images.fingerprints:Fingerprints", "bits colors usual tolerance"),
     "drift_reference": Entry("heads.drift:DriftReference", "quantiles mean_ranks counts spreads"),

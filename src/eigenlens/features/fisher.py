@@ -1,0 +1,357 @@
+"""Fisher vectors of dense gradient histograms: the local shapes that an image has.
+
+A descriptor is 4x4 cells of 8 gradient directions, as in SIFT, taken at every cell of three scales.
+It is projected on its principal axes, and shared out among the Gaussians of a mixture. The features
+are how each Gaussian's descriptors differ from it in mean and variance (Sanchez et al., 2013).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from eigenlens._core.checks import check_integer, check_option
+from eigenlens._core.errors import InputError
+from eigenlens._core.jit import inlined, kernel
+from eigenlens._core.matrix import ArrayMatrix, StoredMatrix
+from eigenlens._core.simd import (
+    LANES,
+    element,
+    largest,
+    load,
+    maximum,
+    multiply_add,
+    splat,
+    square_root,
+    store,
+    total,
+)
+from eigenlens._core.state import Saveable, expect, expect_array, expect_type
+from eigenlens.features.base import Extractor
+from eigenlens.features.planes import halve, pad_row, to_grey
+
+SPAN, N_DIRECTIONS, N_SCALES = 4, 8, 3
+LENGTH = SPAN * SPAN * N_DIRECTIONS
+SIZE = 2 * LANES  # principal axes, and Gaussians
+TEMPERATURE = 3  # softer shares than the mixture's own are steadier
+FLAT = 1.0  # a mean gradient, in levels, below which a descriptor fades out
+_SAMPLE, _ROUNDS = 8192, 8
+_TILE = 4  # descriptors whose sums share registers
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary(Saveable):
+    """The principal axes of descriptors, and a mixture of diagonal Gaussians along them."""
+
+    axes: np.ndarray  # (LENGTH, SIZE)
+    centre: np.ndarray  # (SIZE,), already projected
+    means: np.ndarray  # (Gaussians, SIZE)
+    variances: np.ndarray
+    priors: np.ndarray
+
+    @cached_property
+    def axes_by_view(self) -> np.ndarray:
+        """(8, LENGTH, SIZE): the axes that project a descriptor as if it were flipped or turned."""
+        return np.ascontiguousarray(self.axes[np.argsort(_VIEWS, axis=1)])
+
+    @cached_property
+    def logits(self) -> np.ndarray:
+        """(2 SIZE + 1, Gaussians): the weights of a point, its squares and 1."""
+        return np.float32(_log_densities(self.means, self.variances, self.priors) / TEMPERATURE)  # type: ignore[return-value]
+
+    def check_state(self) -> None:
+        shapes = (LENGTH, SIZE), (SIZE,), (SIZE, SIZE), (SIZE, SIZE), (SIZE,)
+        for name, shape in zip(self.__dataclass_fields__, shapes, strict=True):
+            array = getattr(self, name)
+            expect_array(f"the vocabulary's {name}", array, shape)
+            expect(array.dtype == np.float32 and np.abs(array).max() < 1e4, f"bad {name}")
+        expect(min(self.variances.min(), self.priors.min()) > 1e-8, "a Gaussian is empty")
+
+
+class Shapes(NamedTuple):
+    """A batch's descriptors, in the order of `places`."""
+
+    moments: np.ndarray  # (n, descriptors, 2 SIZE): each projected, and the squares of that
+    shares: np.ndarray  # (n, descriptors, Gaussians)
+
+
+class GradientFisherVectors(Extractor):
+    """Fisher vectors of dense gradient histograms of the brightness.
+
+    Parameters
+    ----------
+    cell_size : int, default=4
+        In pixels. A descriptor spans four cells.
+    symmetric : bool, default=True
+        Share the descriptors out among the 8 flips and quarter turns, so that those hardly matter.
+    """
+
+    def __init__(self, *, cell_size: int = 4, symmetric: bool = True) -> None:
+        self.cell_size = cell_size
+        self.symmetric = symmetric
+
+    def learn(self, planes: list[np.ndarray]) -> None:
+        rng, rows = np.random.default_rng(0), []
+        for image in planes:
+            roots = self._root_cells(image[None])[0]
+            starts, strides = rng.choice(self._places(image), _SAMPLE // len(planes) + 1).T[:2]
+            lines = starts[:, None] + strides[:, None] * np.arange(SPAN)
+            rows.append(roots[lines[..., None] + np.arange(LENGTH // SPAN)].reshape(-1, LENGTH))
+        descriptors = np.vstack(rows)
+        descriptors /= np.sqrt(np.square(descriptors).mean(axis=1, keepdims=True) + FLAT)
+        for view in range(1, 8) if self.symmetric else ():
+            descriptors[view::8] = descriptors[view::8, _VIEWS[view]]
+        self.vocabulary_ = _learn_vocabulary(descriptors, rng)
+
+    def encode(self, planes: np.ndarray) -> Shapes:
+        table, words = self._places(planes), self.vocabulary_
+        moments = np.empty((len(planes), len(table), 2 * SIZE), np.float32)
+        shares = np.empty((len(planes), len(table), SIZE), np.float32)
+        roots = self._root_cells(planes)
+        _share_out(roots, table, words.axes_by_view, words.centre, words.logits, moments, shares)
+        return Shapes(moments, shares)
+
+    def pool(self, maps: Shapes) -> list[StoredMatrix]:
+        """Each Gaussian's share of the descriptors, and of their moments."""
+        n, n_descriptors, _ = maps.shares.shape
+        counts = np.ones(n_descriptors, np.float32) @ maps.shares
+        sums = maps.shares.transpose(0, 2, 1) @ maps.moments
+        return [ArrayMatrix(np.hstack([counts, sums.reshape(n, -1)]))]
+
+    def finish(self, pooled: list[Any]) -> list[StoredMatrix]:
+        """Signed roots of the log-likelihood's gradient in each mean and deviation."""
+        sums, words = pooled[0].array, self.vocabulary_
+        features = np.empty((len(sums), SIZE, 2 * SIZE), np.float32)
+        _gradients(sums, words.means, words.variances, words.priors, features)
+        return [ArrayMatrix(features.reshape(len(sums), -1))]
+
+    def check_parameters(self) -> None:
+        check_integer("cell_size", self.cell_size, 1, 64)
+        check_option("symmetric", self.symmetric, (False, True))
+
+    def check_size(self, height: int, width: int) -> None:
+        if min(height, width) < (SPAN + 1) * self.cell_size:
+            raise InputError(f"Cells of {self.cell_size} px do not fit images of {height}x{width}.")
+
+    def describe(self) -> str:
+        return "gradient Fisher vectors"
+
+    def check_learned(self) -> None:
+        expect_type("the vocabulary", self.vocabulary_, Vocabulary)
+
+    def _places(self, planes: np.ndarray) -> np.ndarray:
+        return places(*planes.shape[-2:], self.cell_size, bool(self.symmetric))
+
+    def _root_cells(self, planes: np.ndarray) -> np.ndarray:
+        """(n, values): the roots of each scale's (rows, columns, directions), one after another."""
+        grey, grids = to_grey(planes), _grids(planes.shape[2], planes.shape[3], self.cell_size)
+        roots = np.empty((len(planes), sum(r * c for r, c in grids) * N_DIRECTIONS), np.float32)
+        start = 0
+        for scale, (n_rows, n_columns) in enumerate(grids):
+            grey = halve(grey) if scale else grey
+            _pool_directions(grey, self.cell_size, start, roots)
+            start += n_rows * n_columns * N_DIRECTIONS
+        return np.sqrt(roots, out=roots)
+
+
+@lru_cache(maxsize=64)
+def places(height: int, width: int, cell: int, symmetric: bool) -> np.ndarray:
+    """A row for each descriptor: its start and row stride among the cells, view and middle.
+
+    Each view has a whole number of tiles, for which a few descriptors are left out.
+    """
+    tables, start = [], 0
+    for scale, (n_rows, n_columns) in enumerate(_grids(height, width, cell)):
+        rows, columns = np.indices((n_rows - SPAN + 1, n_columns - SPAN + 1)).reshape(2, -1)
+        starts = start + (rows * n_columns + columns) * N_DIRECTIONS
+        strides, views = np.full(len(rows), n_columns * N_DIRECTIONS), (3 * rows + columns) % 8
+        middles = (np.array([rows, columns]) + SPAN // 2) * (cell << scale)
+        tables.append(np.column_stack([starts, strides, views * symmetric, *middles]))
+        start += n_rows * n_columns * N_DIRECTIONS
+    table = np.vstack(tables)
+    if np.bincount(table[:, 2]).max() < _TILE:
+        table[:, 2] = 0
+    by_view = [table[table[:, 2] == view] for view in range(8)]
+    return np.vstack([own[len(own) % _TILE :] for own in by_view])
+
+
+def _grids(height: int, width: int, cell: int) -> list[tuple[int, int]]:
+    grids = [((height >> scale) // cell, (width >> scale) // cell) for scale in range(N_SCALES)]
+    return [grid for grid in grids if min(grid) >= SPAN]
+
+
+def _list_views() -> np.ndarray:
+    """For each flip and turn, where each value of the descriptor comes from."""
+    indices = np.arange(LENGTH).reshape(SPAN, SPAN, N_DIRECTIONS)
+    views = [indices, indices[::-1, :, -np.arange(N_DIRECTIONS)]]
+    for _ in range(6):
+        views.append(np.roll(np.rot90(views[-2]), -2, axis=2))
+    return np.array(views).reshape(8, LENGTH)
+
+
+_VIEWS = _list_views()
+
+
+def _learn_vocabulary(descriptors: np.ndarray, rng: np.random.Generator) -> Vocabulary:
+    mean = descriptors.mean(axis=0)
+    centred = descriptors - mean
+    values, vectors = np.linalg.eigh(np.float64(centred.T @ centred) / len(centred))
+    axes = vectors[:, : -SIZE - 1 : -1] / np.sqrt(values[-SIZE:].sum() + 1e-3)
+    axes = (axes * np.sign(rng.standard_normal(LENGTH) @ axes)).astype(np.float32)
+    points = centred @ axes
+    moments = np.vstack([points.T, np.square(points.T), np.ones(len(points), np.float32)])
+    floor = 0.02 * points.var(axis=0) + 1e-5
+    means, priors = rng.choice(points, SIZE, replace=False), np.full(SIZE, 1 / SIZE, np.float32)
+    for number in range(_ROUNDS):
+        if number < _ROUNDS // 2:  # narrow and round Gaussians make these rounds k-means
+            variances = np.full_like(means, 0.1 / SIZE)
+        sums = softmax(_log_densities(means, variances, priors).T @ moments, axis=0) @ moments.T
+        counts = sums[:, -1:] + 1
+        means, priors = sums[:, :SIZE] / counts, counts[:, 0] / counts.sum()
+        variances = np.maximum(sums[:, SIZE:-1] / counts - np.square(means), 0) + floor
+    return Vocabulary(axes, mean @ axes, means, variances, priors)
+
+
+def _log_densities(means: np.ndarray, variances: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    constants = np.log(priors) - 0.5 * (np.square(means) / variances + np.log(variances)).sum(
+        axis=1
+    )
+    return np.ascontiguousarray(np.vstack([(means / variances).T, -0.5 / variances.T, constants]))
+
+
+@kernel
+def _pool_directions(grey: np.ndarray, cell: int, start: int, out: np.ndarray) -> None:
+    """Cell means of ``max(g . u - |g| cos 45, 0) / (1 - cos 45)``, for 8 unit vectors ``u``."""
+    n, _, height, width = grey.shape
+    stride, n_columns, zero, cosine = width + 2 * LANES, width // cell, splat(0), splat(0.5**0.5)
+    row, sums = np.zeros(stride, np.float32), np.zeros(N_DIRECTIONS * stride, np.float32)
+    rows, share = np.zeros(2 * stride, np.float32), np.float32(1 / (1 - 0.5**0.5) / cell**2)
+    for image in range(n):
+        for y in range(height // cell * cell):
+            pad_row(grey, image, y, row, 0)
+            pad_row(grey, image, y - 1, rows, 0)
+            pad_row(grey, image, y + 1, rows, stride)
+            for x in range(0, width, LANES):
+                across = load(row, x + 2) - load(row, x)
+                down = load(rows, stride + x + 1) - load(rows, x + 1)
+                least = cosine * square_root(across * across + down * down)
+                alongs = across, cosine * (down + across), down, cosine * (down - across)
+                for direction, along in enumerate(alongs):
+                    at, opposite = direction * stride + x, (direction + 4) * stride + x
+                    store(sums, at, load(sums, at) + maximum(along - least, zero))
+                    store(
+                        sums, opposite, load(sums, opposite) + maximum(zero - along - least, zero)
+                    )
+            if y % cell == cell - 1:
+                first = start + y // cell * n_columns * N_DIRECTIONS
+                for direction in range(N_DIRECTIONS):
+                    for x in range(direction * stride, direction * stride + width, LANES):
+                        run = load(sums, x)
+                        for step in range(1, cell):
+                            run = run + load(sums, x + step)
+                        store(sums, x, run)
+                    for column in range(n_columns):
+                        value = element(sums, direction * stride + column * cell)
+                        out[image, np.uint64(first + column * N_DIRECTIONS + direction)] = (
+                            share * value
+                        )
+                sums[:] = 0
+
+
+@kernel
+def _share_out(
+    roots: np.ndarray,
+    table: np.ndarray,
+    axes: np.ndarray,
+    centre: np.ndarray,
+    logits: np.ndarray,
+    moments: np.ndarray,
+    shares: np.ndarray,
+) -> None:
+    """Project each descriptor, and share it out by the softmax of its log densities."""
+    n_descriptors, run = len(table), SPAN * N_DIRECTIONS
+    tile, sums = np.empty(_TILE * LENGTH, np.float32), np.empty(_TILE * SIZE, np.float32)
+    for image in range(len(roots)):
+        for first in range(0, n_descriptors, _TILE):
+            out = image * n_descriptors + first
+            for member in range(_TILE):
+                at, stride = (
+                    image * roots.shape[1] + table[first + member, 0],
+                    table[first + member, 1],
+                )
+                energy = splat(0)
+                for piece in range(0, LENGTH, LANES):
+                    values = load(roots, at + piece // run * stride + piece % run)
+                    store(tile, member * LENGTH + piece, values)
+                    energy = multiply_add(values, values, energy)
+                shares[image, first + member, 0] = 1 / np.sqrt(total(energy) / LENGTH + FLAT)
+            _multiply(tile, 0, LENGTH, axes, table[first, 2] * LENGTH * SIZE, sums)
+            for member in range(_TILE):
+                scale = splat(shares[image, first + member, 0])
+                for half in (0, LANES):
+                    point = load(sums, member * SIZE + half) * scale - load(centre, half)
+                    store(moments, (out + member) * 2 * SIZE + half, point)
+                    store(moments, (out + member) * 2 * SIZE + SIZE + half, point * point)
+            _multiply(moments, out * 2 * SIZE, 2 * SIZE, logits, 0, sums)
+            for member in range(_TILE):
+                a = load(sums, member * SIZE) + load(logits, 2 * SIZE * SIZE)
+                b = load(sums, member * SIZE + LANES) + load(logits, 2 * SIZE * SIZE + LANES)
+                top = splat(largest(maximum(a, b)))
+                a, b = _exponential(a - top), _exponential(b - top)
+                scale = splat(np.float32(1) / total(a + b))
+                store(shares, (out + member) * SIZE, a * scale)
+                store(shares, (out + member) * SIZE + LANES, b * scale)
+
+
+@inlined
+def _multiply(
+    rows: np.ndarray, at: int, length: int, matrix: np.ndarray, origin: int, out: np.ndarray
+) -> None:
+    """Four consecutive rows of ``length`` times a matrix of SIZE columns."""
+    a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(0)
+    for i in range(length):
+        left, right = load(matrix, origin + i * SIZE), load(matrix, origin + i * SIZE + LANES)
+        a, b = splat(element(rows, at + i)), splat(element(rows, at + length + i))
+        c, d = splat(element(rows, at + 2 * length + i)), splat(element(rows, at + 3 * length + i))
+        a0, a1 = multiply_add(a, left, a0), multiply_add(a, right, a1)
+        b0, b1 = multiply_add(b, left, b0), multiply_add(b, right, b1)
+        c0, c1 = multiply_add(c, left, c0), multiply_add(c, right, c1)
+        d0, d1 = multiply_add(d, left, d0), multiply_add(d, right, d1)
+    for number, vector in enumerate((a0, a1, b0, b1, c0, c1, d0, d1)):
+        store(out, number * LANES, vector)
+
+
+@inlined
+def _exponential(x: Any) -> Any:
+    """``(1 + x / 1024) ** 1024``, for x up to 0. The floor keeps denormal numbers out."""
+    power = multiply_add(maximum(x, splat(-30)), splat(1 / 1024), splat(1))
+    for _ in range(10):
+        power = power * power
+    return power
+
+
+@kernel
+def _gradients(
+    sums: np.ndarray, means: np.ndarray, variances: np.ndarray, priors: np.ndarray, out: np.ndarray
+) -> None:
+    """Signed roots of ``E[s u] / sqrt(p)`` and ``E[s (u^2 - 1)] / sqrt(2 p)``.
+
+    ``s`` is a descriptor's share, ``u`` its deviation from the Gaussian, and ``p`` the prior.
+    """
+    precisions = 1 / variances
+    roots = np.sqrt(precisions)
+    for image in range(len(sums)):
+        n_descriptors = sums[image, :SIZE].sum()
+        for word in range(SIZE):
+            count, own = sums[image, word], sums[image, SIZE + word * 2 * SIZE :]
+            scale, row = np.float32(1) / (n_descriptors * np.sqrt(priors[word])), out[image, word]
+            for axis in range(SIZE):
+                mean = means[word, axis]
+                shift = own[axis] - count * mean
+                spread = (own[SIZE + axis] - mean * (own[axis] + shift)) * precisions[word, axis]
+                row[axis] = scale * shift * roots[word, axis]
+                row[SIZE + axis] = scale * np.float32(0.5**0.5) * (spread - count)
+            for axis in range(2 * SIZE):
+                row[axis] = np.copysign(np.sqrt(abs(row[axis])), row[axis])

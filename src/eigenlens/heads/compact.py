@@ -1,0 +1,320 @@
+"""The default head, whose size does not grow with the samples and which keeps none of them."""
+
+from functools import lru_cache, partial
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import block_diag, qr, solve_triangular
+
+from eigenlens._core.checks import check_between, check_integer
+from eigenlens._core.errors import InputError
+from eigenlens._core.inputs import can_be_validated, expect_classes
+from eigenlens._core.matrix import (
+    ArrayMatrix,
+    FeatureMatrix,
+    Quantised,
+    centred,
+    merged,
+    segments_of,
+    total_variance,
+)
+from eigenlens._core.state import expect, expect_array, expect_type
+from eigenlens.heads.base import Head
+from eigenlens.heads.folds import balanced_blocks, held_out_folds, spread_sample
+from eigenlens.heads.kernel import MANY_FEATURES
+from eigenlens.heads.nuisance import removal
+from eigenlens.heads.ridge import ExactRidge, Nystroem, best_fit
+
+_ALPHAS = (0.02, 0.1, 0.5, 2.5)
+_EXACT_SAMPLES, _LANDMARKS, _ALPHA_SAMPLE = 4096, 2048, 512
+_PROJECTION_VALUES = 2**20
+_N_DIRECTIONS = 2048
+_NONLINEARITY = 0.6
+_EVEN_SHARE = 0.45  # of the random features' variance, beside that of the projection itself
+
+
+class CompactRidgeClassifier(Head):
+    """Ridge regression on the features, and on random features of their principal components.
+
+    >>> CompactRidgeClassifier().fit([[0], [1], [5], [6]], list("aabb")).predict([[7]])
+    array(['b'], dtype='<U1')
+
+    It is about as accurate as `KernelRidgeClassifier`, but holds weights where that holds the
+    training samples. Up to 4,096 samples it is exact, and validates itself by leave-one-out. Beyond
+    that its time is linear in the samples, and it holds one fold of them out.
+
+    Parameters
+    ----------
+    alpha : float, optional
+        The penalty, for features of total variance 1. By default, the one from 0.02 to 2.5 with the
+        least held-out error.
+    nonlinearity : float, optional
+        The weight of the principal components and their random features; 0 is a linear head. By
+        default 0.6, and less as far as the variance lies in segments of over 4,096 features, such
+        as histograms of small blocks, unless there are over 4,096 samples.
+    n_components : int, default=128
+        The most principal components. There are at most half as many as samples, and fewer for
+        over 8,192 features.
+    class_weight : dict or "balanced", optional
+        A factor on the errors of each class.
+    n_jobs : int, default=-1
+        Threads; -1 is every core.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    alpha_ : float
+    held_out_scores_ : ndarray of shape (n_samples, n_classes)
+        NaN for samples that were never held out. Not saved.
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: float | None = None,
+        nonlinearity: float | None = None,
+        n_components: int = 128,
+        class_weight: Any = None,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.alpha = alpha
+        self.nonlinearity = nonlinearity
+        self.n_components = n_components
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        sample_weight: Any = None,
+        *,
+        nuisance: Any = None,
+        batches: Any = None,
+    ) -> Self:
+        """Train.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        groups : array-like of shape (n_samples,), optional
+            Samples that share a value are only ever held out together.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each sample's error counts. A sample of weight 0 is left out.
+        nuisance : array-like of shape (m, n_features), optional
+            Differences that must not change the class. Their directions are shrunk.
+        batches : array-like of int, shape (n_samples,), optional
+            Coarser groups, numbered from 0. Up to 4,096 samples, ``batch_scores_`` then has the
+            scores with each batch held out.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit_checked(X, y, groups, sample_weight, nuisance=nuisance, batches=batches)
+
+    def check_parameters(self) -> None:
+        if self.alpha is not None:
+            check_between("alpha", self.alpha, 1e-9, 1e9)
+        if self.nonlinearity is not None:
+            check_between("nonlinearity", self.nonlinearity, 0, 1e3)
+        check_integer("n_components", self.n_components, 1, 1024)
+
+    def check_state(self) -> None:
+        expect_classes(self.classes_)
+        for name in ("weights_", "projection_", "hidden_weights_"):
+            expect_type(name, getattr(self, name), Quantised)
+        n_classes, (n_features, n_components) = len(self.classes_), self.projection_.shape
+        n_hidden = n_components + _N_DIRECTIONS if n_components else 0
+        expect(n_features == self.n_features_in_ and n_components <= 1024, "a bad projection")
+        expect(self.weights_.shape == (n_features, n_classes), "the weights have another shape")
+        expect(self.hidden_weights_.shape == (n_hidden, n_classes), "the hidden weights do not fit")
+        expect_array("the projection's centre", self.centre_, (n_components,))
+        expect_array("the intercepts", self.intercept_, (n_classes,))
+
+    def _fit(
+        self,
+        X: FeatureMatrix,
+        labels: np.ndarray,
+        groups: np.ndarray,
+        weights: np.ndarray,
+        nuisance: Any = None,
+        batches: Any = None,
+    ) -> None:
+        is_exact, held = len(X) <= _EXACT_SAMPLES, np.empty(0, int)
+        rows = np.arange(len(X))
+        if not is_exact:
+            held = next(iter(held_out_folds(labels, groups)), held)
+            pool = np.random.default_rng(0).permutation(np.setdiff1d(rows, held))
+            rows = pool[spread_sample(labels[pool], _LANDMARKS)]
+        landmarks = X.take(rows)
+        strength = self._strength(landmarks, is_exact)
+        landmarks = merged(landmarks)
+        linear = _LinearKernel(landmarks, _check_nuisance(nuisance, X.shape[1]))
+        self._fit_projection(linear, landmarks, strength)
+        hidden = self._hidden(landmarks)
+        hidden_mean, scales = hidden.mean(axis=0), _hidden_scales(hidden, strength)
+        priors = np.bincount(labels, weights) / weights.sum()
+        targets = (labels[:, None] == np.arange(len(priors))) - priors
+        alphas = _ALPHAS if self.alpha is None else (float(self.alpha),)
+        if is_exact:
+            hidden = (hidden - hidden_mean) * scales
+            gram = hidden @ hidden.T + linear.gram + 1
+            alpha = _choose_alpha(gram, targets, labels, groups, weights, alphas)
+            solved = best_fit(
+                partial(
+                    ExactRidge, gram, targets, balanced_blocks(labels, groups), weights=weights
+                ),
+                [alpha] if self.alpha else [alpha, 100 * alpha],
+                stop_at_once=True,
+            )
+            duals, held_out = solved.coefficients, solved.held_out
+            hidden_weights, constant = hidden.T @ duals, duals.sum(axis=0)
+            if batches is not None and len(batches) == len(X):
+                self.batch_scores_ = solved.leave_out(np.asarray(batches)) + priors
+        else:
+
+            def design(chunk: FeatureMatrix) -> np.ndarray:
+                chunk = merged(chunk)
+                own = (self._hidden(chunk) - hidden_mean) * scales
+                return np.hstack([linear(chunk), own, np.ones((len(own), 1), np.float32)])
+
+            penalty = block_diag(linear.gram, np.eye(len(scales) + 1))
+            system = Nystroem(X, targets, weights, design, penalty, held, self.n_jobs)
+            chosen = best_fit(system.fit, alphas if len(held) else alphas[:1])
+            system.add(held)
+            solved, held_out = system.fit(chosen.alpha), chosen.held_out
+            duals, hidden_weights, (constant,) = np.split(solved.coefficients, [len(rows), -1])
+        self.weights_ = Quantised.of(linear.weights(duals), np.int16)
+        self.hidden_weights_ = Quantised.of(hidden_weights * scales[:, None], np.int16)
+        at_mean = linear.mean @ self.weights_.array + hidden_mean @ self.hidden_weights_.array
+        self.alpha_, self.intercept_ = solved.alpha, priors + constant - at_mean
+        self.held_out_scores_ = held_out + priors
+        self.held_out_scores_[~can_be_validated(labels, groups)] = np.nan
+
+    def _strength(self, X: FeatureMatrix, is_exact: bool) -> float:
+        """With few samples, aligned images are told apart best along straight lines."""
+        if self.nonlinearity is not None:
+            return float(self.nonlinearity)
+        pairs = list(zip(*segments_of(X), strict=True))
+        if not is_exact or not (
+            wide := [pair for pair in pairs if pair[0].shape[1] > MANY_FEATURES]
+        ):
+            return _NONLINEARITY
+        in_wide, in_all = (sum(total_variance(s) * f**2 for s, f in own) for own in (wide, pairs))
+        narrow_share = 1 - in_wide / (in_all or 1)
+        return _NONLINEARITY * narrow_share**3 if narrow_share > 0.5 else 0.0
+
+    def _fit_projection(self, linear: "_LinearKernel", X: FeatureMatrix, strength: float) -> None:
+        n_samples, n_features = X.shape
+        most = min(self.n_components, n_samples // 2, n_features, _PROJECTION_VALUES // n_features)
+        duals = _principal_duals(linear.gram, most if strength else 0)
+        self.projection_ = Quantised.of(linear.weights(duals), np.int8)
+        self.centre_ = (linear.mean @ self.projection_.array).astype(np.float32)
+
+    def _hidden(self, X: FeatureMatrix) -> np.ndarray:
+        """``z``, the principal components at unit length, and ``|z . u|`` for random ``u``."""
+        if not len(self.centre_):
+            return np.empty((len(X), 0), np.float32)
+        points = X.dot(self.projection_.array) - self.centre_
+        points /= np.sqrt(np.einsum("ij,ij->i", points, points) + 1e-6)[:, None]
+        return np.hstack([points, np.abs(points @ random_directions(points.shape[1]))])
+
+    def _scores(self, X: FeatureMatrix) -> np.ndarray:
+        X = merged(X)
+        hidden = self._hidden(X) @ self.hidden_weights_.array
+        return X.dot(self.weights_.array) + hidden + self.intercept_
+
+
+@lru_cache(maxsize=4)
+def random_directions(n_components: int) -> np.ndarray:
+    """Not saved with a model: NumPy promises that this generator's numbers never change."""
+    values = np.random.RandomState(0).standard_normal((n_components, _N_DIRECTIONS))
+    return values.astype(np.float32)
+
+
+class _LinearKernel:
+    """Products with the landmarks: centred, with the nuisance shrunk, at a total variance of 1."""
+
+    def __init__(self, landmarks: FeatureMatrix, nuisance: np.ndarray) -> None:
+        self.landmarks, self.origin = centred(landmarks)
+        shares = np.full((len(landmarks), 1), 1 / len(landmarks))
+        self.mean = landmarks.transpose_dot(shares)[:, 0].astype(np.float64)
+        gram = self.landmarks.gram()
+        variance = gram.diagonal().mean(dtype=np.float64) - gram.mean(dtype=np.float64)
+        is_rounding = variance <= 200 * np.finfo(gram.dtype).eps * gram.diagonal().mean()
+        self.removal = removal(nuisance @ nuisance.T, nuisance, variance)
+        self.removed = self._remove(self.landmarks)
+        gram -= self.removed @ self.removed.T
+        self.column_means = gram.mean(axis=0, dtype=np.float64).astype(gram.dtype)
+        left = float(gram.diagonal().mean(dtype=np.float64) - self.column_means.mean())
+        self.scale = 0.0 if is_rounding or left < 1e-25 else 1 / left
+        self.gram = self._normalise(gram)
+
+    def __call__(self, X: FeatureMatrix) -> np.ndarray:
+        X = X if self.origin is None else ArrayMatrix(X.to_array() - self.origin)
+        return self._normalise(X.gram(self.landmarks) - self._remove(X) @ self.removed.T)
+
+    def weights(self, duals: np.ndarray) -> np.ndarray:
+        """The (features, outputs) weights that stand for coefficients of the landmarks."""
+        if not duals.size:
+            return np.empty((len(self.mean), 0), np.float32)
+        weights = self.landmarks.transpose_dot((duals - duals.mean(axis=0)) * self.scale)
+        return weights - self.removal.T @ (self.removal @ weights)
+
+    def _remove(self, X: FeatureMatrix) -> np.ndarray:
+        return X.dot(self.removal.T) if len(self.removal) else np.empty((len(X), 0), np.float32)
+
+    def _normalise(self, products: np.ndarray) -> np.ndarray:
+        products -= self.column_means
+        products -= products.mean(axis=1, keepdims=True)
+        products *= self.scale
+        return products
+
+
+def _principal_duals(gram: np.ndarray, n_components: int) -> np.ndarray:
+    """Coefficients of an orthonormal basis of the leading components, by subspace iteration."""
+    basis = np.random.default_rng(0).standard_normal((len(gram), n_components)).astype(gram.dtype)
+    if not n_components:
+        return basis
+    for _ in range(3):
+        basis = qr(gram @ basis, mode="economic", check_finite=False)[0]
+    within = np.float64(basis.T @ (gram @ basis)) + 1e-5 * len(gram) * np.eye(n_components)
+    duals = solve_triangular(np.linalg.cholesky(within), basis.T, lower=True, check_finite=False).T
+    return duals / np.sqrt(float(gram.diagonal().mean()) or 1)
+
+
+def _hidden_scales(hidden: np.ndarray, strength: float) -> np.ndarray:
+    scales = np.full(hidden.shape[1], np.sqrt(strength), np.float32)
+    if len(scales):
+        spread = float(hidden[:, -_N_DIRECTIONS:].var(axis=0).sum())
+        scales[-_N_DIRECTIONS:] *= np.sqrt(_EVEN_SHARE / max(spread, 1.0))
+    return scales
+
+
+def _choose_alpha(
+    gram: np.ndarray,
+    targets: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    alphas: tuple[float, ...],
+) -> float:
+    """On a sample, since each try costs a factorisation."""
+    if len(alphas) == 1:
+        return alphas[0]
+    rows = spread_sample(labels, max(_ALPHA_SAMPLE, 4 * targets.shape[1]))
+    blocks = balanced_blocks(labels[rows], groups[rows])
+    fit = partial(
+        ExactRidge, gram[np.ix_(rows, rows)], targets[rows], blocks, weights=weights[rows]
+    )
+    return best_fit(fit, alphas).alpha
+
+
+def _check_nuisance(nuisance: Any, n_features: int) -> np.ndarray:
+    rows = np.empty((0, n_features)) if nuisance is None else np.asarray(nuisance)
+    if rows.shape[1:] != (n_features,) or not np.isfinite(rows).all():
+        raise InputError(f"nuisance must be finite rows of {n_features} values, not {rows.shape}.")
+    return rows.astype(np.float32, copy=False)
