@@ -59,7 +59,8 @@ def train(
         str | None,
         _model(
             "LIST",
-            "What truly tells the classes apart: grain, sharpness, brightness, color, size, framing, or all.",
+            "What truly tells the classes apart: "
+            "grain, sharpness, brightness, color, size, framing, or all.",
         ),
     ] = None,
     like: Annotated[str | None, _model("MODEL", "Reuse this model's choices.")] = None,
