@@ -131,3 +131,15 @@ def test_colour_histograms_see_the_brightness_that_filters_discard():
     net = QPCANet(n_filters=(), color_histogram=True).fit(images)
     dark, bright = (net.transform(x).toarray() for x in (images, images + 100))
     assert np.linalg.norm(dark[0] - bright[0]) > 2 * np.linalg.norm(dark[0] - dark[1])
+
+
+@pytest.mark.parametrize("n_outputs", [1, 10, 17, 32, 40])
+@pytest.mark.parametrize(("n_filters", "block"), [(3, (5, 3)), (9, (8, 8))])
+def test_products_with_codes_are_those_with_their_counts(n_outputs, n_filters, block):
+    images, rng = blotches(9, (21, 34)), np.random.default_rng(0)
+    net = PCANet(n_filters=(2, n_filters), block_size=block, normalize="block").fit(images)
+    codes, counts = net.extract(list(images)), net.transform(images)
+    for ours, theirs in (codes.dot, counts), (codes.transpose_dot, counts.T):
+        weights = rng.standard_normal((theirs.shape[1], n_outputs))
+        expected = theirs @ weights
+        assert_allclose(ours(weights), expected, atol=1e-5 * abs(expected).max())

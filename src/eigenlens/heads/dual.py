@@ -17,7 +17,7 @@ _SWEEPS_A_ROUND, _MAX_ROUNDS = 100, 200
 _MAX_DROPS = 20  # of support vectors that a leap finds not to be
 _MACHINES_AT_ONCE = 6  # that share each row of the Gram matrix while it is in cache
 _BLOCK, _BLOCK_SWEEPS = 256, 10
-_MAX_PASSES = 50
+_PARTITIONS, _MAX_PASSES = 2, 50
 _STREAMED_TOLERANCE = 0.02  # the root mean square error of the margins of support vectors
 
 
@@ -131,65 +131,92 @@ class GramSolver(DualSolver):
 
 
 class StreamedSolver(DualSolver):
-    """Linear in the samples: it keeps the weights, and descends on one small block at a time."""
+    """Linear in the samples: it keeps the weights, and descends on one small block at a time.
+
+    Descent crawls if the blocks never change, and fresh ones cost a Gram matrix each. Two
+    partitions in turn converge as fresh ones do, and serve every pass and every fold.
+    """
 
     def _prepare(self) -> None:
-        X, signs = self.X, self.signs
+        X, self.rng = self.X, np.random.default_rng(0)
         self.mean = X.transpose_dot(self.shares[:, None])
         self.with_mean = X.dot(self.mean)[:, 0].astype(np.float64)
         self.mean_square = float(self.with_mean @ self.shares)
-        self.variance = self._variance(X.squared_norms())
-        self.matrix = np.zeros((X.shape[1], signs.shape[1]), self.mean.dtype)
-        self.rng = np.random.default_rng(0)
+        self.n_blocks = -(-len(X) // _BLOCK)
+        orders = (self.rng.permutation(len(X)) for _ in range(_PARTITIONS))
+        self.blocks = [block for order in orders for block in np.array_split(order, self.n_blocks)]
+        self.grams = list(
+            map_chunks(lambda block: X.take(block).gram(), self.blocks, n_jobs=self.n_jobs)
+        )
+        squared_norms = np.empty(len(X), self.grams[0].dtype)
+        for block, gram in zip(self.blocks, self.grams, strict=True):
+            squared_norms[block] = gram.diagonal()
+        self.variance = self._variance(squared_norms)
+        for block, gram in zip(self.blocks, self.grams, strict=True):
+            self._normalise(gram, self.with_mean[block])
+        # The weights of the features before centring, and each sample's share of the intercepts.
+        self.matrix = np.zeros((X.shape[1], self.signs.shape[1]), self.mean.dtype)
+        self.offsets = 1 - (self.with_mean - self.mean_square) / self.variance
+        self.totals, self.intercepts = np.zeros((2, self.signs.shape[1]))
 
     def solve(self, rows: np.ndarray, tolerance: float) -> None:
-        unused = np.setdiff1d(np.flatnonzero(self.coefficients.any(axis=1)), rows)
+        is_used = np.isin(np.arange(len(self.X)), rows)
+        unused = np.flatnonzero(self.coefficients.any(axis=1) & ~is_used)
         if len(unused):
             self._add(unused, self.X.take(unused), -self.coefficients[unused])
-        active, late = rows, np.zeros_like(self.coefficients)
+        allowed = max(_STREAMED_TOLERANCE, 6 * tolerance)  # a fold serves only an estimate
+        is_active, late = is_used, np.zeros_like(self.coefficients)
         with reporting("Training the SVM") as advance:
             for number in range(_MAX_PASSES):
-                blocks = np.array_split(self.rng.permutation(active), -(-len(active) // _BLOCK))
-                squared_error = sum(self._visit(block) for block in blocks)
+                order = number % _PARTITIONS * self.n_blocks + self.rng.permutation(self.n_blocks)
+                squared_error = sum(self._visit(index, is_active) for index in order)
                 advance(1)
-                is_close = squared_error <= _STREAMED_TOLERANCE**2 * np.count_nonzero(
-                    self.coefficients
-                )
-                if is_close and len(active) == len(rows):
+                n_supports = np.count_nonzero(self.coefficients)
+                is_close = squared_error <= allowed**2 * n_supports
+                if is_close and np.array_equal(is_active, is_used):
                     return
                 # Most samples soon lie beyond every margin; a last pass checks that they still do.
-                active = rows if is_close else rows[self.coefficients[rows].any(axis=1)]
+                is_active = is_used if is_close else self.coefficients.any(axis=1)
                 if number >= _MAX_PASSES // 2:
                     late += self.coefficients / (_MAX_PASSES // 2)
         # Where classes overlap the weights keep swinging about the optimum, so take their mean.
         self._add(np.arange(len(late)), self.X, late - self.coefficients)
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
-        return self.X.take(rows).dot(self.matrix) + self.weights()[1]
+        return self._scores(rows, self.X.take(rows))
 
     def weights(self) -> tuple[np.ndarray, np.ndarray]:
-        offsets = 1 - (self.with_mean - self.mean_square) / self.variance
-        return self.matrix, offsets @ self.coefficients
+        centring = self.mean * (self.totals / self.variance).astype(self.mean.dtype)
+        return self.matrix - centring, self.intercepts
 
-    def _visit(self, rows: np.ndarray) -> float:
-        """Descend on one block; return the squared error that its margins had."""
-        scores, signs, before = self.scores(rows), self.signs[rows], self.coefficients[rows]
+    def _scores(self, rows: np.ndarray, samples: FeatureMatrix) -> np.ndarray:
+        centring = np.outer(self.with_mean[rows], self.totals / self.variance)
+        return samples.dot(self.matrix) - centring + self.intercepts
+
+    def _visit(self, index: int, is_active: np.ndarray) -> float:
+        """Descend on a block's active samples; return the squared error that their margins had."""
+        places = np.flatnonzero(is_active[self.blocks[index]])
+        if len(places) == 0:
+            return 0.0
+        rows = self.blocks[index][places]
+        samples, signs, before = self.X.take(rows), self.signs[rows], self.coefficients[rows]
+        scores = self._scores(rows, samples)
         shortfalls = signs * (signs - scores - self.loading[rows, None] * before)
         errors = np.where(before == 0, np.maximum(shortfalls, 0), shortfalls)
-        moving = errors.any(axis=1)
-        if moving.any():
-            rows, block = rows[moving], self.X.take(rows[moving])
-            gram = np.ascontiguousarray(block.gram())
-            self._normalise(gram, self.with_mean[rows])
-            state = [array[moving].T.copy() for array in (signs, before, scores)]
-            _descend(gram, np.arange(len(rows)), *state, self.loading[rows], 1e-4, _BLOCK_SWEEPS)
-            self._add(rows, block, state[1].T - before[moving])
+        state = [array.T.copy() for array in (signs, before, scores)]
+        gram = self.grams[index][np.ix_(places, places)]
+        _descend(gram, np.arange(len(rows)), *state, self.loading[rows], 1e-4, _BLOCK_SWEEPS)
+        change = state[1].T - before
+        moved = np.flatnonzero(change.any(axis=1))
+        if len(moved):
+            self._add(rows[moved], samples.take(moved), change[moved])
         return float(np.square(errors).sum())
 
-    def _add(self, rows: np.ndarray, block: FeatureMatrix, change: np.ndarray) -> None:
+    def _add(self, rows: np.ndarray, samples: FeatureMatrix, change: np.ndarray) -> None:
         self.coefficients[rows] += change
-        self.matrix += block.transpose_dot(change / self.variance)
-        self.matrix -= self.mean * (change.sum(axis=0) / self.variance).astype(self.mean.dtype)
+        self.matrix += samples.transpose_dot(change / self.variance)
+        self.totals += change.sum(axis=0)
+        self.intercepts += self.offsets[rows] @ change
 
 
 @kernel

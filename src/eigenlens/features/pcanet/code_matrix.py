@@ -16,13 +16,22 @@ from eigenlens._core.checks import check_integer, check_option, check_pair
 from eigenlens._core.errors import InputError
 from eigenlens._core.matrix import FeatureMatrix, StoredMatrix, dense
 from eigenlens._core.parallel import map_chunks, spans
+from eigenlens._core.simd import LANES
 from eigenlens._core.state import expect, expect_array
 from eigenlens.features.pcanet.pooling import Pair, cell_histograms, list_cells
-from eigenlens.features.pcanet.products import HALF_TILE, TILE, add_gram, add_weighted
+from eigenlens.features.pcanet.products import (
+    HALF_TILE,
+    TILE,
+    add_gram,
+    add_weighted,
+    add_weights_of_codes,
+    add_weights_to_codes,
+)
 from eigenlens.features.pcanet.settings import MAX_BLOCK_PIXELS, MAX_FEATURES, MAX_HASHED_FILTERS
 
 _SLAB_ENTRIES = 2**18
 _GRAM_ROWS = 2048
+_FEW_ROWS, _PLANE_BYTES = 8, 2**19
 _GRAM_SHARES = 4  # fixed, so that the order of the sums does not depend on the threads
 
 
@@ -84,6 +93,8 @@ class CodeMatrix(StoredMatrix):
 
             return gpu.dot(self, weights)
         flat, n_outputs = weights.reshape(-1), weights.shape[1]
+        if self._skips_histograms(n_outputs) and len(self) >= _FEW_ROWS:
+            return self._dot_by_pixels(weights)
 
         def product(rows: range, cells: range) -> np.ndarray:
             columns = self._columns(cells)
@@ -98,6 +109,9 @@ class CodeMatrix(StoredMatrix):
     def transpose_dot(self, weights: np.ndarray) -> np.ndarray:
         weights = np.ascontiguousarray(weights * self.row_factors[:, None], np.float32)
         result = np.zeros((self.shape[1], weights.shape[1]), np.float32)
+        if self._skips_histograms(weights.shape[1]):
+            self._transpose_dot_by_pixels(weights, result)
+            return result
 
         def fill(cells: range) -> None:
             for rows in spans(len(self), _GRAM_ROWS):
@@ -151,6 +165,44 @@ class CodeMatrix(StoredMatrix):
     def _map(self, function: Callable[[Any], Any], chunks: list[Any]) -> Iterator[Any]:
         return map_chunks(function, chunks, n_jobs=self.n_jobs)
 
+    def _skips_histograms(self, n_outputs: int) -> bool:
+        """Raw counts are linear in the pixels, and a few sums a pixel cost less than counting."""
+        return not (self.sqrt or self.pyramid) and n_outputs <= 2 * LANES
+
+    def _pixels(self, plane: int) -> Iterator[tuple[slice, tuple[np.ndarray, ...]]]:
+        """Runs of rows that fit in the cache, each with the arguments that locate its blocks."""
+        _, n_planes, height, width = self.codes.shape
+        corners = self.cells[: len(self.cells) // n_planes, 1:3] @ [width, 1]
+        offsets = np.add.outer(np.arange(self.block[0]) * width, np.arange(self.block[1])).ravel()
+        for span in spans(len(self), max(_FEW_ROWS, _PLANE_BYTES // (height * width))):
+            rows = slice(span.start, span.stop)
+            codes = np.ascontiguousarray(self.codes[rows, plane]).reshape(len(span), -1)
+            yield rows, (codes, corners, offsets)
+
+    def _dot_by_pixels(self, weights: np.ndarray) -> np.ndarray:
+        n_planes, n_outputs = self.codes.shape[1], weights.shape[1]
+        by_plane = weights.reshape(n_planes, -1, self.n_bins, n_outputs)
+
+        def product(planes: range) -> np.ndarray:
+            totals = np.zeros((len(self), n_outputs + -n_outputs % LANES), np.float32)
+            for rows, pixels in self._pixels(planes[0]):
+                add_weights_of_codes(*pixels, by_plane[planes[0]], totals[rows])
+            return totals[:, :n_outputs]
+
+        totals = sum(self._map(product, spans(n_planes, 1)), np.zeros((len(self), n_outputs)))
+        return (totals * self.row_factors[:, None]).astype(np.float32)
+
+    def _transpose_dot_by_pixels(self, weights: np.ndarray, result: np.ndarray) -> None:
+        n_planes, n_outputs = self.codes.shape[1], weights.shape[1]
+        by_plane = result.reshape(n_planes, -1, self.n_bins, n_outputs)
+        padded = np.pad(weights, ((0, 0), (0, -n_outputs % LANES)))
+
+        def fill(planes: range) -> None:
+            for rows, pixels in self._pixels(planes[0]):
+                add_weights_to_codes(*pixels, padded[rows], by_plane[planes[0]])
+
+        list(self._map(fill, spans(n_planes, 1)))
+
     def _entries(self, cells: Any) -> int:
         """The most non-zero bins that one image can have in ``cells``."""
         return len(cells) * (
@@ -165,12 +217,10 @@ class CodeMatrix(StoredMatrix):
         return slice(cells.start * self.n_bins, cells.stop * self.n_bins)
 
     def _expand(self, rows: range, cells: np.ndarray, columns: Any, values: Any) -> np.ndarray:
-        counts = np.arange(math.prod(self.block) + 1, dtype=np.float32)
-        value_of_count = np.sqrt(counts) if self.sqrt else counts
         starts = np.empty(len(rows) * len(cells) + 1, np.int32)
         geometry = cells, self.block, self.stride, self.n_bins
         codes = self.codes[rows.start : rows.stop]
-        cell_histograms(codes, *geometry, value_of_count, starts, columns, values)
+        cell_histograms(codes, *geometry, self.sqrt, starts, columns, values)
         return starts
 
     def _count_entries(self, rows: range) -> np.ndarray:

@@ -15,6 +15,7 @@ from eigenlens._core.simd import count_bits, element, nonzero_bits, store_shifte
 
 PYRAMID_SIDES = (4, 2, 1)
 _WORD = 64  # bins tested for zero at once
+_GROUP_BINS = 2048
 _SET_BITS = np.array(  # of each byte, first in its row
     [sorted(range(8), key=lambda bit: not byte >> bit & 1) for byte in range(256)], np.int32
 )
@@ -57,7 +58,7 @@ def cell_histograms(
     block: Pair,
     stride: Pair,
     n_bins: int,
-    value_of_count: np.ndarray,
+    sqrt: bool,
     starts: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
@@ -68,59 +69,73 @@ def cell_histograms(
     one more entry for the end. With empty ``values``, only ``starts`` is written.
     """
     n_images, n_planes, height, width = codes.shape
-    n_slots = -(-n_bins // _WORD) * _WORD
-    counts, spare = np.zeros(n_slots, np.uint16), np.zeros(n_slots, np.uint16)
-    used, offsets = np.empty(n_slots + 8, np.int32), np.empty(block[0] * block[1], np.int32)
+    # Cells are counted a group at a time: reading a count just after its last increment stalls.
+    group = max(1, _GROUP_BINS // n_bins)
+    counts, spare = np.zeros(group * n_bins + _WORD, np.uint16), np.zeros(n_bins, np.uint16)
+    used, offsets = (
+        np.empty(group * n_bins + _WORD, np.int32),
+        np.empty(block[0] * block[1], np.int32),
+    )
     for pixel in range(len(offsets)):
         offsets[pixel] = pixel // block[1] * width + pixel % block[1]
     end = 0
     for image in range(n_images):
-        for cell in range(len(cells)):
-            starts[image * len(cells) + cell] = end
-            at = ((image * n_planes + cells[cell, 0]) * height + cells[cell, 1]) * width
-            at += cells[cell, 2]
-            n_down, n_across = cells[cell, 3], cells[cell, 4]
-            if n_down * n_across == 1:
-                _count_block(codes, at, offsets, counts)
-            else:
+        for first in range(0, len(cells), group):
+            last, n_used = min(first + group, len(cells)), 0
+            for cell in range(first, last):
+                at = ((image * n_planes + cells[cell, 0]) * height + cells[cell, 1]) * width
+                at, origin = at + cells[cell, 2], (cell - first) * n_bins
+                n_down, n_across = cells[cell, 3], cells[cell, 4]
+                if n_down * n_across == 1:
+                    _count_block(codes, at, offsets, counts, origin)
+                    continue
                 for member in range(n_down * n_across):
                     step = member // n_across * stride[0] * width + member % n_across * stride[1]
-                    _count_block(codes, at + step, offsets, spare)
-                    for code in range(n_slots):
-                        counts[code] = max(counts[code], spare[code])
+                    _count_block(codes, at + step, offsets, spare, 0)
+                    for code in range(n_bins):
+                        slot = np.uint64(origin + code)
+                        counts[slot] = max(counts[slot], spare[code])
                         spare[code] = 0
-            if len(values):
-                n_used = _list_used(counts, used)
-                for i in range(n_used):
-                    found, out = np.uint32(used[i]), np.uint64(end + i)
-                    columns[out] = cell * n_bins + found
-                    values[out] = value_of_count[counts[found]]
-                end += n_used
-            else:
-                for first in range(0, n_slots, _WORD):
-                    end += count_bits(nonzero_bits(counts, first))
-            for code in range(n_slots):
+            for cell in range(first, last):
+                starts[image * len(cells) + cell] = end + n_used
+                n_used = _list_used(
+                    counts, (cell - first) * n_bins, n_bins, used, n_used, len(values) > 0
+                )
+            for i in range(n_used if len(values) else 0):
+                columns[np.uint64(end + i)] = first * n_bins + used[i]
+            for i in range(n_used if len(values) else 0):
+                values[np.uint64(end + i)] = counts[np.uint32(used[i])]
+            for i in range(n_used if len(values) and sqrt else 0):
+                values[np.uint64(end + i)] = np.sqrt(values[np.uint64(end + i)])
+            end += n_used
+            for code in range(len(counts)):
                 counts[code] = 0
     starts[n_images * len(cells)] = end
 
 
 @inlined
-def _count_block(codes: np.ndarray, at: int, offsets: np.ndarray, counts: np.ndarray) -> None:
+def _count_block(
+    codes: np.ndarray, at: int, offsets: np.ndarray, counts: np.ndarray, origin: int
+) -> None:
     n_pixels = len(offsets)
     for pixel in range(0, n_pixels - 3, 4):
         for step in range(4):  # unrolled, which a loop of unknown length is not
-            counts[element(codes, at + element(offsets, pixel + step))] += 1
+            counts[np.uint64(origin + element(codes, at + element(offsets, pixel + step)))] += 1
     for pixel in range(n_pixels - n_pixels % 4, n_pixels):
-        counts[element(codes, at + element(offsets, pixel))] += 1
+        counts[np.uint64(origin + element(codes, at + element(offsets, pixel)))] += 1
 
 
 @inlined
-def _list_used(counts: np.ndarray, used: np.ndarray) -> int:
-    """List the non-zero bins, 8 at a time: a branch on each would mostly be guessed wrong."""
-    n_used = 0
-    for first in range(0, len(counts), _WORD):
-        bits = nonzero_bits(counts, first)
-        if bits:
+def _list_used(
+    counts: np.ndarray, origin: int, n_bins: int, used: np.ndarray, n_used: int, writes: bool
+) -> int:
+    """Append one cell's non-zero bins, 8 at a time: a branch on each would mostly guess wrong."""
+    own = ~np.uint64(0) >> np.uint64(max(0, _WORD - n_bins))
+    for first in range(origin, origin + n_bins, _WORD):
+        bits = nonzero_bits(counts, first) & own
+        if not writes:
+            n_used += count_bits(bits)
+        elif bits:
             for shift in range(0, _WORD, 8):
                 byte = (bits >> np.uint64(shift)) & np.uint64(255)
                 store_shifted(used, n_used, _SET_BITS, byte, first + shift)

@@ -26,7 +26,7 @@ def add_gram(
     values, columns, starts = left
     right_values, right_columns, right_starts = right
     n_left, n_right = tiles.shape[1], (len(right_starts) - 1) // n_cells
-    table = np.zeros(n_bins * TILE, np.float32)
+    table = _aligned_zeros(n_bins * TILE)
     for tile in range(len(tiles)):
         for cell in range(n_cells):
             origin = -cell * n_bins * TILE
@@ -88,3 +88,83 @@ def _add_rows(
     if is_whole:
         store(totals, out + 2 * LANES, load(totals, out + 2 * LANES) + c)
         store(totals, out + 3 * LANES, load(totals, out + 3 * LANES) + d)
+
+
+@kernel
+def add_weights_of_codes(
+    codes: np.ndarray,
+    corners: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """``totals += counts @ weights``, as the sum of one row of weights for each pixel of a block.
+
+    ``codes`` is one plane, (n, pixels), in which a block's pixels are its corner plus ``offsets``.
+    ``weights`` is (blocks, bins, outputs), and ``totals`` (n, outputs rounded up to whole vectors).
+    """
+    (n_blocks, n_bins, n_outputs), n_pixels = weights.shape, len(offsets)
+    table = _aligned_zeros(n_bins * LANES)
+    for block in range(n_blocks):
+        for first in range(0, n_outputs, LANES):
+            for code in range(n_bins):
+                at = (block * n_bins + code) * n_outputs + first
+                if at + LANES <= weights.size:  # the spare lanes end in the padding of the totals
+                    store(table, code * LANES, load(weights, at))
+                else:
+                    for lane in range(min(LANES, n_outputs - first)):
+                        table[code * LANES + lane] = element(weights, at + lane)
+            for row in range(len(codes)):
+                at, out = row * codes.shape[1] + corners[block], row * totals.shape[1] + first
+                a = b = c = d = splat(0)
+                for pixel in range(0, n_pixels - 3, 4):
+                    a = a + load(table, _bin(codes, at, offsets, pixel))
+                    b = b + load(table, _bin(codes, at, offsets, pixel + 1))
+                    c = c + load(table, _bin(codes, at, offsets, pixel + 2))
+                    d = d + load(table, _bin(codes, at, offsets, pixel + 3))
+                for pixel in range(n_pixels - n_pixels % 4, n_pixels):
+                    a = a + load(table, _bin(codes, at, offsets, pixel))
+                store(totals, out, load(totals, out) + ((a + b) + (c + d)))
+
+
+@kernel
+def add_weights_to_codes(
+    codes: np.ndarray,
+    corners: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """``totals += counts.T @ weights``: the transpose of `add_weights_of_codes`."""
+    (n_blocks, n_bins, n_outputs), n_pixels = totals.shape, len(offsets)
+    table, flat = _aligned_zeros(n_bins * LANES), totals.reshape(-1)
+    for block in range(n_blocks):
+        for first in range(0, n_outputs, LANES):
+            for row in range(len(codes)):
+                at = row * codes.shape[1] + corners[block]
+                weight = load(weights, row * weights.shape[1] + first)
+                for pixel in range(0, n_pixels - 3, 4):
+                    for step in range(4):  # unrolled, which a loop of unknown length is not
+                        out = _bin(codes, at, offsets, pixel + step)
+                        store(table, out, load(table, out) + weight)
+                for pixel in range(n_pixels - n_pixels % 4, n_pixels):
+                    out = _bin(codes, at, offsets, pixel)
+                    store(table, out, load(table, out) + weight)
+            for code in range(n_bins):
+                for lane in range(min(LANES, n_outputs - first)):
+                    out = (block * n_bins + code) * n_outputs + first + lane
+                    flat[np.uint64(out)] += element(table, code * LANES + lane)
+                store(table, code * LANES, splat(0))
+
+
+@inlined
+def _aligned_zeros(size: int) -> np.ndarray:
+    """A vector across two cache lines costs twice as much, and Numba aligns to half a line."""
+    room = np.zeros(size + LANES, np.float32)
+    start = -np.intp(room.ctypes.data) // 4 % LANES
+    return room[start : start + size]
+
+
+@inlined
+def _bin(codes: np.ndarray, corner: int, offsets: np.ndarray, pixel: int) -> int:
+    return np.intp(element(codes, corner + element(offsets, pixel))) * LANES
