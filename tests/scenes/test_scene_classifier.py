@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from eigenlens import InputError, SceneClassifier, load, map_scene, save
 from eigenlens.features.surroundings import WINDOW_SIZES, Surroundings
 from eigenlens.models import scene_mappers
-from eigenlens.models.scene_folds import N_FOLDS, make_folds
+from eigenlens.models.scene_folds import make_folds
 
 SCENE, TRUTH = landscape(seed=1)
 
@@ -60,7 +60,7 @@ def test_no_window_is_shared_between_the_sides(share):
     rng = np.random.default_rng(0)
     places, labels = rng.integers(0, 900, (400, 2)), rng.integers(0, 3, 400)
     folds = make_folds(places, labels, np.bincount(labels), share, None)
-    for fold in range(N_FOLDS):
+    for fold in folds.numbers:
         training, held = folds.training(fold, 24), folds.folds == fold
         assert cdist(places[training], places[held], "chebyshev").min() >= 24
         assert not set(folds.groups[training]) & set(folds.groups[held])

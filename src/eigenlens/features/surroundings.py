@@ -45,7 +45,8 @@ _TEXTURED_SHARE = 0.1  # of the variance: a component with less holds mostly noi
 _DARK = 0.03  # of a band's bright end: keeps the logarithm from magnifying noise in shadows
 _FAINT = 0.005  # of a component's spread: the same for the responses
 _VARIANCE_FLOOR = 1e-3
-_OWN_WEIGHT = 1.5
+_OWN, _MEANS, _TEXTURE = range(3)  # the kinds of feature: a pixel's own, and its windows'
+_KIND_WEIGHTS = np.array([1.4, 3.5, 1.2])
 
 
 class Maps(NamedTuple):
@@ -133,15 +134,21 @@ class Surroundings(Saveable):
         return slice(max(0, start - margin) // unit * unit, min(length, stop + margin))
 
     def emphasis(self) -> np.ndarray:
-        """A weight for each feature. A pixel's own outweigh the rest, which are easier to overfit.
+        """A weight for each feature, such that each kind has its share however many it numbers.
 
         Faint components count for less, since whitening has magnified their noise.
         """
-        n_others = self.n_features - self.n_pixel_features
-        spreads = np.resize(np.linalg.norm(self.components, axis=1), self.n_pixel_features)
-        own = np.where(spreads > 0, spreads, np.inf) ** -0.5
-        own *= _OWN_WEIGHT * np.sqrt(max(1, n_others)) / (np.linalg.norm(own) or 1)
-        return np.concatenate([own, np.ones(n_others)])
+        gains = np.linalg.norm(self.components, axis=1)
+        bands = np.where(gains > 0, gains, np.inf) ** -0.5
+        kinds = [np.full(self.n_pixel_features, _OWN)]
+        weights = [np.resize(bands, self.n_pixel_features)]
+        for box in self._boxes():
+            n_textures = self._n_responses() * box.n_levels
+            kinds.append(np.repeat([_MEANS, _TEXTURE], [len(bands), n_textures]))
+            weights += [bands, np.ones(n_textures)]
+        kind, weight = np.concatenate(kinds), np.concatenate(weights)
+        norms = np.sqrt(np.bincount(kind, weight**2))
+        return weight * _KIND_WEIGHTS[kind] / np.where(norms, norms, 1)[kind]
 
     def novelty(self, features: np.ndarray) -> np.ndarray:
         """The squared Mahalanobis distance of pixels' own bands, from (n_features, ...)."""

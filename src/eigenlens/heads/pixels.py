@@ -16,10 +16,9 @@ from eigenlens._core.state import Saveable, expect, expect_array
 Between = tuple[np.ndarray, np.ndarray, np.ndarray]  # the cell on either side, and the 2nd's weight
 
 _RUN = 4 * LANES  # units whose sums the kernel keeps in registers
-_N_UNITS = 256
+_N_UNITS, _MANY_SAMPLES = 256, 30_000  # so many samples get twice the units
 _LINEAR_WEIGHT = 7.0  # of the features themselves, beside the units
-_PENALTY = 3e-3
-_SAMPLES_A_PENALTY = 30  # a small set is penalised as if by this over its size
+_PENALTY = 20  # on the weights, beside the sum of the samples' losses
 _CURVATURE = 0.1  # of the loss, roughly: only the speed of the solver depends on it
 _MOST_STEPS = 30
 
@@ -54,9 +53,9 @@ class PixelHead(Saveable):
         """``labels`` count from 0, and ``emphasis`` weighs each feature once it is standardised."""
         rng, n_features = np.random.default_rng(seed), features.shape[1]
         mean, spread = features.mean(axis=0, dtype=float), features.std(axis=0, dtype=float)
-        scale = emphasis / np.linalg.norm(emphasis) / np.maximum(spread, 1e-3)
+        scale = emphasis / (np.linalg.norm(emphasis) or 1) / np.maximum(spread, 1e-3)
         # The linear part takes two units a class, since x = max(x, 0) - max(-x, 0).
-        n_random = _N_UNITS - 2 * n_classes + max(0, -(-(2 * n_classes - _RUN) // _RUN)) * _RUN
+        n_random = _N_UNITS * (1 + (len(labels) >= _MANY_SAMPLES)) - 2 * n_classes % _RUN
         directions = rng.standard_normal((n_features, n_random))
         projection = np.hstack([directions, _LINEAR_WEIGHT * np.eye(n_features)]) * scale[:, None]
         offsets = np.pad(rng.normal(0, 0.5, n_random), (0, n_features)) - mean @ projection
@@ -119,7 +118,7 @@ def _logistic_regression(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Weights and intercepts for centred ``X``. Whitening by its Gram matrix saves most steps."""
     n_samples, n_features = X.shape
-    penalty = max(_PENALTY, _SAMPLES_A_PENALTY / n_samples)
+    penalty = _PENALTY / n_samples
     hessian = _CURVATURE / n_samples * (X.T @ X).astype(float) + penalty * np.eye(n_features)
     root = linalg.solve_triangular(linalg.cholesky(hessian), np.eye(n_features))
     root = linalg.block_diag(root, _CURVATURE**-0.5)

@@ -11,7 +11,8 @@ from scipy.spatial import KDTree
 
 from eigenlens.features.surroundings import WINDOW_SIZES
 
-N_FOLDS = 4
+_FEWEST_FOLDS, _MOST_FOLDS = 4, 16
+_PIXELS_IN_ALL_FOLDS = 16_000  # a small sample can afford more folds, and loses less to each
 _DENSE = 0.25  # with this share of the pixels labelled, regions touch and cannot be held apart
 _MIDDLING_WINDOW, _ENOUGH = 16, 0.4
 
@@ -22,7 +23,11 @@ class Folds(NamedTuple):
     kind: str  # of the groups: "scene", "region" or "block"
     groups: np.ndarray
     folds: np.ndarray
-    distances: np.ndarray  # (N_FOLDS, n): to each fold's nearest pixel, along the longer axis
+    distances: np.ndarray  # (n_folds, n): to each fold's nearest pixel, along the longer axis
+
+    @property
+    def numbers(self) -> range:
+        return range(len(self.distances))
 
     def training(self, fold: int, window_size: int) -> np.ndarray:
         """The pixels whose windows overlap none of those of a fold."""
@@ -37,15 +42,13 @@ def make_folds(
     scenes: np.ndarray | None,
 ) -> Folds:
     """``places`` are (n, 2) in pixels; ``scenes`` is given if those show different ground."""
-    tried = []
+    n_folds, tried = int(np.clip(_PIXELS_IN_ALL_FOLDS // len(labels), _FEWEST_FOLDS, _MOST_FOLDS)), []
     for kind, groups in _groupings(places, labels, class_counts, labelled_share, scenes):
         groups = np.unique(groups, return_inverse=True)[1]
-        folds = _deal(groups, labels)[groups]
-        distances = np.full((N_FOLDS, len(labels)), np.inf)
-        for fold in np.unique(folds):
-            nearest = KDTree(places[folds == fold]).query
-            distances[fold] = nearest(places, p=np.inf, distance_upper_bound=WINDOW_SIZES[-1])[0]
-        found = Folds(kind, groups, folds, distances)
+        folds = np.unique(_deal(groups, labels, n_folds), return_inverse=True)[1][groups]
+        trees = (KDTree(places[folds == fold]) for fold in range(folds.max() + 1))
+        nearest = [t.query(places, p=np.inf, distance_upper_bound=WINDOW_SIZES[-1]) for t in trees]
+        found = Folds(kind, groups, folds, np.array([distances for distances, _ in nearest]))
         if (kept := _share_kept(found, labels)) >= _ENOUGH:
             return found
         tried.append((kept, found))
@@ -60,19 +63,19 @@ def _groupings(
     scenes: np.ndarray | None,
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Ways to group the pixels, best first. Later ones lose fewer to the gaps between the folds."""
-    if scenes is not None and len(np.unique(scenes)) >= N_FOLDS:
+    if scenes is not None and len(np.unique(scenes)) >= _FEWEST_FOLDS:
         yield "scene", scenes
     quarters, regions = np.zeros((2, len(labels)), int)
     for label in np.unique(labels):
         own = labels == label
-        quarters[own] = _blocks(places[own], 2) + N_FOLDS * label
+        quarters[own] = _blocks(places[own], 2) + 4 * label
     if labelled_share < _DENSE:
         kind = "region"
         for label in np.unique(labels):
             own = labels == label
             found = _regions(places[own], math.sqrt(class_counts[label] / own.sum()))
             if not found.any():  # held out whole, a class's only region could never be right
-                kind, found = "block", quarters[own] % N_FOLDS
+                kind, found = "block", quarters[own] % 4
             regions[own] = found + regions.max() + 1
         yield kind, regions
         sizes = np.bincount(regions)[regions]  # a region goes whole to the block of its centre
@@ -85,7 +88,7 @@ def _groupings(
 def _share_kept(folds: Folds, labels: np.ndarray) -> float:
     """How much of a held-out pixel's class is left to learn from, under a middling window."""
     counts = np.bincount(labels)
-    kept = [np.bincount(labels, folds.training(k, _MIDDLING_WINDOW)) for k in range(N_FOLDS)]
+    kept = [np.bincount(labels, folds.training(k, _MIDDLING_WINDOW)) for k in folds.numbers]
     return float(np.mean(np.array(kept)[folds.folds, labels] / counts[labels]))
 
 
@@ -109,10 +112,10 @@ def _blocks(places: np.ndarray, n_halvings: int) -> np.ndarray:
     return blocks
 
 
-def _deal(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _deal(groups: np.ndarray, labels: np.ndarray, n_folds: int) -> np.ndarray:
     """Each group's fold: largest first, to the fold that has least of the group's classes."""
     shares = coo_array((1 / np.bincount(labels)[labels], (groups, labels))).toarray()
-    held, folds = np.zeros((N_FOLDS, shares.shape[1])), np.empty(len(shares), int)
+    held, folds = np.zeros((n_folds, shares.shape[1])), np.empty(len(shares), int)
     for group in np.argsort(-shares.sum(axis=1), kind="stable"):
         folds[group] = np.argmin(held @ (shares[group] + 1e-6))
         held[folds[group]] += shares[group]

@@ -13,7 +13,7 @@ from eigenlens._core.state import Saveable, expect, expect_array
 from eigenlens.features.surroundings import Surroundings
 from eigenlens.heads.calibration import fit_temperature
 from eigenlens.heads.pixels import PixelHead
-from eigenlens.models.scene_folds import N_FOLDS, Folds
+from eigenlens.models.scene_folds import Folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +94,7 @@ def select_window(
 
     A window is eligible if it leaves every fold some pixels of two classes to learn from.
     """
-    held = [fold for fold in range(N_FOLDS) if (folds.folds == fold).any()]
+    held = folds.numbers
     eligible = [
         candidate
         for candidate in candidates
