@@ -4,6 +4,7 @@ python -m benchmarks.scenes [accuracy] [speed] [stride] [large] [--fresh]
 """
 
 import argparse
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -155,8 +156,9 @@ def large_scene(side: int) -> dict[str, float]:
         tifffile.imwrite(
             scene, tiles(), shape=(side, side, 4), dtype="u2", tile=(256, 256), **layout
         )
+        before = sum(os.times()[2:4])
         run = harness.run_process(harness.eigenlens_command("map", model, scene, "-o", output))
-    return {"seconds": run.seconds, "bytes": run.peak_bytes}
+    return {"seconds": sum(os.times()[2:4]) - before, "bytes": run.peak_bytes}
 
 
 def accuracy_table(store: harness.Store) -> str:
@@ -189,7 +191,7 @@ def stride_table(store: harness.Store) -> str:
 def large_table(store: harness.Store) -> str:
     runs = {n: store.cell(("large", n), partial(large_scene, n)) for n in (5000, 10_000, 20_000)}
     rows = [(f"{n:,}", f"{r['seconds']:.1f}", f"{r['bytes'] / 1e6:.0f}") for n, r in runs.items()]
-    return harness.markdown_table(["Side (px)", "Seconds", "Peak memory (MB)"], rows)
+    return harness.markdown_table(["Side (px)", "CPU seconds", "Peak memory (MB)"], rows)
 
 
 TABLES = {

@@ -117,6 +117,11 @@ def test_a_cloud_is_unfamiliar_and_another_scale_is_refused():
             map_scene(scene_model(), scene)
 
 
+def test_another_season_gets_a_caution():
+    assert not map_scene(scene_model(), SCENE).cautions
+    assert [c.kind for c in map_scene(scene_model(), SCENE * [1.5, 1, 1, 1]).cautions] == ["shift"]
+
+
 def test_one_dab_a_class_is_enough_for_a_model():
     labels = np.zeros_like(TRUTH)
     labels[5:8, 5:60:24] = TRUTH[5:8, 5:60:24]

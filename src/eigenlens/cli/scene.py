@@ -8,7 +8,7 @@ import typer
 from eigenlens._core.errors import InputError
 from eigenlens._core.text import count
 from eigenlens.cli import options
-from eigenlens.cli.options import option, read_numbers, read_size
+from eigenlens.cli.options import flag_name, given_flags, option, read_numbers, read_size
 from eigenlens.cli.terminal import INCOMPLETE, note, tell
 
 EXAMPLE = "eigenlens map land.model scene.tif -o map.tif --preview map.png"
@@ -93,14 +93,14 @@ def map_scene(
 
 def is_for_scenes(flags: Mapping[str, Any]) -> bool:
     """Whether `train` was given labelled scenes. Flags that are for the other kind are refused."""
-    given = {name for name, value in flags.items() if value is not None and value is not False}
-    given -= {name for name in given if flags[name] == ()}
+    given = given_flags(flags).keys()
     has_labels = "labels" in given
     if stray := sorted(
         given - _SCENE_FLAGS - _SHARED_FLAGS if has_labels else given & _SCENE_FLAGS
     ):
-        flag = "--" + stray[0].replace("_", "-")
-        raise InputError(f"{flag} {'does not go with' if has_labels else 'needs'} --labels.")
+        raise InputError(
+            f"{flag_name(stray[0])} {'does not go with' if has_labels else 'needs'} --labels."
+        )
     return has_labels
 
 

@@ -155,6 +155,10 @@ class Surroundings(Saveable):
         own = features[: len(self.components)]
         return np.einsum("c...,c...->...", own, own)
 
+    def is_shifted(self, sample: np.ndarray) -> bool:
+        """Whether most of an (H, W, C) sample is more novel than a third of training could be."""
+        return bool(np.median(self.novelty(self._planes(sample))) > 3 * len(self.components))
+
     def encode(self, image: np.ndarray) -> Maps:
         """The maps of an (H, W, C) block, which run a little past its far edges."""
         extra = [(0, -side % self._alignment()) for side in image.shape[:2]]

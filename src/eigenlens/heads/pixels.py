@@ -16,6 +16,7 @@ from eigenlens._core.state import Saveable, expect, expect_array
 Between = tuple[np.ndarray, np.ndarray, np.ndarray]  # the cell on either side, and the 2nd's weight
 
 _RUN = 4 * LANES  # units whose sums the kernel keeps in registers
+_CELL_ROWS = 12
 _N_UNITS, _MANY_SAMPLES = 256, 30_000  # so many samples get twice the units
 _LINEAR_WEIGHT = 7.0  # of the features themselves, beside the units
 _PENALTY = 20  # on the weights, beside the sum of the samples' losses
@@ -87,21 +88,27 @@ class PixelHead(Saveable):
         (rows, columns, n_features - n), as ``down`` and ``across`` say for each row and column.
         """
         own, shared = np.split(self.projection.astype(np.float32), [len(pixels)])
-        cells = cells[down[0][0] : down[1][-1] + 1, across[0][0] : across[1][-1] + 1]
-        down, across = ((a - a[0], b - a[0], weight) for a, b, weight in (down, across))
-        inputs = cells.reshape(cells.shape[0] * cells.shape[1], len(shared)) @ shared
+        rest = [
+            np.array(a, np.float32, order="C")
+            for a in (self.offsets, self.weights.T, self.intercepts)
+        ]
         labels, confidence = (np.empty(pixels.shape[1:], kind) for kind in (np.uint16, np.float32))
-        _decide(
-            np.ascontiguousarray(pixels),
-            inputs.reshape(*cells.shape[:2], -1),
-            *down,
-            *across,
-            own,
-            *(np.array(a, np.float32, order="C") for a in (self.offsets, self.weights.T)),
-            self.intercepts.astype(np.float32),
-            labels,
-            confidence,
-        )
+        left, right, along = across
+        # A few rows of cells at a time, so that the units' inputs stay in the cache.
+        firsts = np.flatnonzero(np.diff(down[0] // _CELL_ROWS, prepend=-1)).tolist()
+        for rows in map(slice, firsts, [*firsts[1:], None]):
+            above, below, weight = (array[rows] for array in down)
+            near = cells[above[0] : below[-1] + 1, left[0] : right[-1] + 1]
+            _decide(
+                np.ascontiguousarray(pixels[:, rows]),
+                near @ shared,
+                *(above - above[0], below - above[0], weight),
+                *(left - left[0], right - left[0], along),
+                own,
+                *rest,
+                labels[rows],
+                confidence[rows],
+            )
         return labels, confidence
 
     def check_state(self) -> None:

@@ -46,6 +46,7 @@ class ClassifiedScene:
     n_pixels: np.ndarray
     square_metres: np.ndarray | None
     n_unfamiliar: int
+    is_shifted: bool
     georeference: Georeference | None  # of the scene's own pixels
     is_placed: bool
     path: str | None
@@ -132,6 +133,7 @@ def classify_scene(
         n_pixels=n_pixels.sum(axis=0)[1:].astype(np.int64),
         square_metres=None if areas is None else areas @ n_pixels[:, 1:],
         n_unfamiliar=n_unfamiliar,
+        is_shifted=mapper.is_shifted or 2 * n_unfamiliar > n_tiles[1:].sum(),
         georeference=raster.georeference,
         is_placed=raster.is_placed,
         path=raster.path,

@@ -22,7 +22,7 @@ from eigenlens.images.source import check_bands
 from eigenlens.labels.scenes import LabelledPixels, LabelledScenes
 from eigenlens.models.scene import classify_scene
 from eigenlens.models.scene_folds import make_folds
-from eigenlens.models.scene_mappers import block_side, check_scene
+from eigenlens.models.scene_mappers import block_side, checked_sample
 from eigenlens.models.scene_selection import Sample, SceneValidation, at_temperature, select_window
 
 _N_PIXELS, _N_VALIDATED = 60_000, 16_000
@@ -208,7 +208,7 @@ def _describe(
             own = np.flatnonzero(pixels.scenes == index)
             numbers = pixels.places[own] // block_side(surroundings) @ [2**31, 1]
             with data.open_scene(index) as scene:
-                check_scene(surroundings, scene)
+                checked_sample(surroundings, scene)
                 for number in np.unique(numbers):
                     places = pixels.places[rows := own[numbers == number]]
                     ends = places.min(axis=0).tolist(), (places.max(axis=0) + 1).tolist()

@@ -42,7 +42,10 @@ def make_folds(
     scenes: np.ndarray | None,
 ) -> Folds:
     """``places`` are (n, 2) in pixels; ``scenes`` is given if those show different ground."""
-    n_folds, tried = int(np.clip(_PIXELS_IN_ALL_FOLDS // len(labels), _FEWEST_FOLDS, _MOST_FOLDS)), []
+    n_folds, tried = (
+        int(np.clip(_PIXELS_IN_ALL_FOLDS // len(labels), _FEWEST_FOLDS, _MOST_FOLDS)),
+        [],
+    )
     for kind, groups in _groupings(places, labels, class_counts, labelled_share, scenes):
         groups = np.unique(groups, return_inverse=True)[1]
         folds = np.unique(_deal(groups, labels, n_folds), return_inverse=True)[1][groups]

@@ -20,6 +20,7 @@ class Mapper(Protocol):
     reading: Reading
     tile: tuple[int, int] | None  # by default; None if it judges single pixels
     block_side: int  # in pixels
+    is_shifted: bool  # whether `prepare` found the scene as a whole unlike the training data
 
     def prepare(self, scene: Raster, axes: tuple[Axis, Axis]) -> None:
         """Refuse a scene that has other bands, or is on another scale, than the model's."""
@@ -36,10 +37,8 @@ def mapper_for(model: Any) -> Mapper:
         return PixelMapper(model)
     if hasattr(model, "union_") and hasattr(model, "classes_"):
         return TileMapper(model)
-    hint = ": open a model file with eigenlens.load" if isinstance(model, str) else ""
     raise InputError(
-        f"A map takes a fitted ImageClassifier or SceneClassifier, not this "
-        f"{type(model).__name__}{hint}."
+        f"A map takes a fitted ImageClassifier or SceneClassifier, not this {type(model).__name__}."
     )
 
 
@@ -47,13 +46,15 @@ class PixelMapper:
     """A `SceneClassifier` gives each cell the class of the pixel in its middle."""
 
     tile: tuple[int, int] | None = None
+    is_shifted = False
 
     def __init__(self, model: Any) -> None:
         self.model, self.reading = model, Reading(bands=check_bands(model.bands))
         self.block_side = block_side(model.surroundings_)
 
     def prepare(self, scene: Raster, axes: tuple[Axis, Axis]) -> None:
-        check_scene(self.model.surroundings_, scene)
+        sample = checked_sample(self.model.surroundings_, scene)
+        self.is_shifted = sample is not None and self.model.surroundings_.is_shifted(sample)
 
     def reach(self, axis: Axis, cells: range) -> slice:
         start, stop = axis.edges[[cells.start, cells.stop]].tolist()
@@ -76,15 +77,15 @@ def block_side(surroundings: Surroundings) -> int:
     return max(512, 4 * surroundings.window_size) // (1 + (surroundings.n_bands > 32))
 
 
-def check_scene(surroundings: Surroundings, scene: Raster) -> None:
-    """Refuse other bands, and values in other units, such as 0 to 1 in place of 0 to 10,000."""
+def checked_sample(surroundings: Surroundings, scene: Raster) -> np.ndarray | None:
+    """A scene's typical pixels. Other bands are refused, and so are values in other units."""
     if (n_bands := len(scene.bands or range(scene.n_bands))) != surroundings.n_bands:
         raise InputError(
             f"The model takes {count(surroundings.n_bands, 'band')}, "
             f"but {scene.name} has {n_bands}."
         )
     if (sample := scene.typical_pixels()) is None:
-        return
+        return None
     sizes = np.abs(sample, dtype=float)
     bright = max(np.abs(surroundings.white).max(), np.abs(surroundings.black).max())
     if (
@@ -97,3 +98,4 @@ def check_scene(surroundings: Surroundings, scene: Raster) -> None:
             f"{sample.dtype} values from {sample.min():g} to {sample.max():g}. If some of those "
             "mark missing pixels, give the no-data value."
         )
+    return sample

@@ -18,6 +18,7 @@ from eigenlens.models.scene_grid import Axis, Block, Verdicts
 class TileMapper:
     """See `Mapper`."""
 
+    is_shifted = False
     rescale: Callable[[np.ndarray], np.ndarray]
 
     def __init__(self, model: Any) -> None:

@@ -18,17 +18,20 @@ from eigenlens._core.text import class_names, percent
 from eigenlens.images.georeference import Georeference
 from eigenlens.labels.scenes import find_scenes
 from eigenlens.models.scene import ClassifiedScene, classify_scene
-from eigenlens.models.scene_mappers import mapper_for
 from eigenlens.report.map_colors import class_colors
 from eigenlens.storage.atomic import StrPath
 from eigenlens.storage.geotiff import TIFF_SUFFIXES, write_geotiff
 from eigenlens.storage.outputs import check_outputs, csv_output
+from eigenlens.workflows.kinds import kind_of
 
 TILE_COLUMNS = ("row", "column", "x", "y", "width", "height", "label", "confidence", "unfamiliar")
 MAX_CSV_ROWS = 10_000_000
 _FIGURE_SUFFIXES = ("", ".png", ".jpg", ".jpeg", ".svg", ".pdf")
 _SUFFIXES_IN_A_FOLDER = {"output": ".tif", "confidence": ".tif", "preview": ".png", "csv": ".csv"}
-_MOSTLY = 0.5
+_SHIFT = (
+    "Most of the scene is unlike the training data, as after a change of season or sensor, "
+    "so doubt its map: train on labels from scenes like it."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,10 +76,7 @@ class SceneMap(ClassifiedScene, Result):
     def cautions(self) -> list[Caution]:  # type: ignore[override]
         if not self.n_tiles.any():
             return [Caution("no_data", "The scene holds no data, so its map is empty.")]
-        if (share := self.n_unfamiliar / self.n_tiles.sum()) < _MOSTLY:
-            return []
-        message = f"{percent(share)} of the scene is unlike the training data, so doubt its map."
-        return [Caution("shift", message)]
+        return [Caution("shift", _SHIFT)] if self.is_shifted else []
 
     def write(self, path: StrPath, *, confidence: bool = False) -> None:
         """Write the map, whole or not at all.
@@ -280,7 +280,7 @@ def map_scene(
     -------
     result : SceneMap, or FolderMaps for a folder
     """
-    mapper_for(model)
+    kind_of(model, "map_scene", "ImageClassifier", "SceneClassifier")
     palette = class_colors(class_names(model), colors)
     outputs = {"output": output, "confidence": confidence, "preview": preview, "csv": csv}
     paths = {kind: os.fspath(path) for kind, path in outputs.items() if path is not None}
