@@ -181,6 +181,24 @@ def test_like_repeats_every_choice(cli, photos, flags):
     assert second["n_training_images"] == 12
 
 
+@pytest.mark.parametrize(
+    ("flags", "head", "holds_features"),
+    [("", "compact", False), ("--nonlinearity 0", "compact", False), ("--gamma 1", "ridge", True)],
+)
+def test_only_an_explicit_head_keeps_training_features(cli, photos, flags, head, holds_features):
+    cli("train", photos / "train", *QUICK, *flags.split())
+    result = cli("inspect", "m", "--json").json
+    assert (result["head"], result["holds_training_features"]) == (head, holds_features)
+
+
+def test_retraining_like_a_format_1_model_keeps_no_training_features(cli, photos):
+    old = Path(__file__).parents[1] / "fixtures" / "texture.model"
+    assert cli("inspect", old, "--json").json["holds_training_features"]
+    assert not cli("train", photos, "-o", "m", "--like", old, "--json").json[
+        "holds_training_features"
+    ]
+
+
 def test_flags_override_like(cli, photos):
     cli("train", photos / "train", "-o", "old", "--n-filters", "4", "--size", "16", "-C", "5")
     flags = "--like old --block-size 4 --head forest --n-estimators 2 --no-validate --json"

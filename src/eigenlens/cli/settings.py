@@ -30,6 +30,7 @@ _OWN_FLAGS = {"patch_mean": "pcanet-rgb", "principal_axes": "qpcanet"}
 _HEAD_FLAGS = (  # each sets the parameter of its name, in whichever heads have one
     *("alpha", "gamma", "max_landmarks", "cost", "max_depth", "n_components", "learner", "solver"),
     *("ridge", "n_atoms", "n_nonzero", "softness", "n_estimators", "max_samples", "multi_class"),
+    "nonlinearity",
 )
 
 
@@ -148,7 +149,9 @@ def _head(flags: Flags, earlier: Any, usual: str) -> Any:
     if earlier is None and not given and "head" not in flags:
         return None
     earlier_name = None if earlier is None else head_name(earlier)
-    name = flags.get("head", earlier_name or ("ridge" if "max_landmarks" in flags else usual))
+    if usual == "compact" and flags.keys() & {"gamma", "max_landmarks"}:
+        usual = "ridge"
+    name = flags.get("head", earlier_name or usual)
     check_option("--head", name, HEADS)
     head = earlier if name == earlier_name else make_head(name)
     for flag in given:

@@ -111,11 +111,14 @@ def train(
         str | None,
         choice(
             "compact ridge svm tree forest",
-            "By default compact, or svm.",
+            "By default compact, or svm after a network.",
             panel=_HEAD,
         ),
     ] = None,
-    alpha: Annotated[float | None, _head("X", "ridge: the penalty (by leave-one-out).")] = None,
+    alpha: Annotated[
+        float | None, _head("X", "compact, ridge: the penalty (by validation).")
+    ] = None,
+    nonlinearity: Annotated[float | None, _head("X", "compact: 0 is a linear head.")] = None,
     gamma: Annotated[float | None, _head("X", "ridge: how narrow the kernel is.")] = None,
     max_landmarks: Annotated[int | None, _head("N", "ridge: the most images to keep.")] = None,
     cost: Annotated[float | None, _head("X", "svm: C (1000).", "--cost", "-C")] = None,

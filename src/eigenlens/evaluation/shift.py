@@ -15,7 +15,7 @@ _Z = 3.29  # standard errors that chance passes once in 2,000 times
 _FEWEST_IMAGES = 5
 _USUAL_UNFAMILIAR = 0.04
 _MANY_UNFAMILIAR = 0.1
-_LARGE_EXCESS = 0.1  # in mean rank: the batch's median image is past 60% of the training images
+_LARGE_EXCESS = 0.08  # in mean rank, which runs from 0 to 1
 _SIGNS = "they lie further from them than usual", "the model is less sure of them than usual"
 
 
