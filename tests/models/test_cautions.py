@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
-from synthetic_images import blotches, textures
+from synthetic_images import as_bytes, blotches, textures
 
 import eigenlens
 from eigenlens import ImageClassifier, InputError, PCANet
+from eigenlens._core.intervals import wilson_interval
 from eigenlens.images.artefacts import jpeg_quality
 
 LABELS = np.repeat(["bad", "good"], 30)
@@ -82,8 +83,8 @@ def test_crops_are_held_out_together_and_widen_the_interval():
     crops = [x[i : i + 56, i : i + 56] for x in pictures for i in range(0, 17, 4)]
     model = ImageClassifier(recipe="texture").fit(crops, np.arange(120) // 60)
     low, high = model.validation_.interval
-    assert low < model.validation_.accuracy < min(high, 0.8)
-    assert high - low > 0.25  # 120 separate pictures would give 0.18
+    assert low < model.validation_.accuracy < min(high, 0.85)  # a leak gives 1
+    assert high - low > 1.3 * np.ptp(wilson_interval(model.validation_.accuracy, 120))
     assert "rests on 24 separate pictures" in model.cautions_[0].message
 
 
@@ -106,3 +107,22 @@ def test_a_loaded_model_keeps_its_operating_point_and_knows_its_images(tmp_path)
 def test_an_operating_point_needs_held_out_images():
     with pytest.raises(InputError, match="validation must be on"):
         ImageClassifier(recipe="color", operating_point=(1, 0.9), validate=False).fit(*textures())
+
+
+def test_a_mark_that_is_the_class_is_learned_when_the_user_says_so():
+    model = ImageClassifier(recipe="texture", sensitive_to="color").fit(marked("grey"), LABELS)
+    assert not model.cautions_
+    assert model.validation_.accuracy > 0.95
+
+
+def test_neighbouring_files_that_share_a_scene_give_a_second_figure_and_the_same_model():
+    tints = np.random.default_rng(0).uniform(-60, 60, (12, 3)).repeat(8, axis=0)
+    images, labels = as_bytes(blotches(96) / 4 + 96 + tints[:, None, None]), np.arange(96) // 24
+    order = np.random.default_rng(0).permutation(96)
+    model, shuffled = (
+        ImageClassifier(recipe="color").fit(images[rows], labels[rows])
+        for rows in (slice(None), order)
+    )
+    assert model.training_notes_.neighbours_accuracy < 0.6 < 0.85 < model.validation_.accuracy
+    assert shuffled.training_notes_.neighbours_accuracy is None
+    assert_array_equal(model.predict_proba(images), shuffled.predict_proba(images))

@@ -9,7 +9,8 @@ from eigenlens._core.state import Saveable, expect, expect_array
 _UNBALANCED = np.log(1.25)
 _FEWEST_FOR_RARITY = 30  # held-out samples
 _DOUBT = 0.35  # imagined samples of each class that were something else
-_PRIOR_PRECISIONS = np.array([0, 30, 0.2])  # on the common slope; on rarity's slope and offset
+_PRIOR_PRECISIONS = (0, 30, 0.2)  # on the common slope; on rarity's slope and offset
+_OWN_PRECISION = 2  # on each class's own departure from that offset
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +47,8 @@ def fit_calibration(
 ) -> Calibration:
     """Calibrate on held-out ``scores``, which count as much as their ``weights``.
 
-    A class's temperature and offset follow from its rarity, so three numbers are fitted however
-    many classes there are, and a balanced set gets one temperature.
+    A class's temperature and offset mostly follow from its rarity, since rare classes have few
+    samples to fit them on. A balanced set gets one temperature.
     """
     weights = np.ones(len(labels)) if weights is None else weights / weights.mean()
     rarity = np.log(class_counts.max() / class_counts)
@@ -85,17 +86,20 @@ def _fit_rarity(
     doubt = _DOUBT / (np.bincount(labels)[labels, None] + 1)
     targets = np.where(labels[:, None] == np.arange(n_classes), 1 - doubt, doubt / (n_classes - 1))
 
+    precisions = np.array([*_PRIOR_PRECISIONS, *[_OWN_PRECISION] * n_classes])
+
     def calibration(numbers: np.ndarray) -> Calibration:
-        return Calibration(unit / np.exp(numbers[0] + numbers[1] * rarity), numbers[2] * rarity)
+        slopes = np.exp(numbers[0] + numbers[1] * rarity)
+        return Calibration(unit / slopes, (numbers[2] + numbers[3:]) * rarity)
 
     def loss(numbers: np.ndarray) -> tuple[float, np.ndarray]:
         trial = calibration(numbers)
         scaled = scores / trial.temperature
         logs = log_probabilities(scaled + trial.offset, 1.0)
-        errors = np.exp(logs) - targets
-        slopes, pull = weights @ (errors * scaled), _PRIOR_PRECISIONS * numbers
-        gradient = np.array([slopes.sum(), slopes @ rarity, weights @ errors @ rarity])
+        errors, pull = np.exp(logs) - targets, precisions * numbers
+        slopes, offsets = weights @ (errors * scaled), weights @ errors * rarity
+        gradient = np.array([slopes.sum(), slopes @ rarity, offsets.sum(), *offsets])
         return pull @ numbers / 2 - weights @ (targets * logs).sum(axis=1), gradient + pull
 
-    bounds = [(-3, 9), (-1, 1), (-9, 9)]
-    return calibration(minimize(loss, [1.5, 0, 0], jac=True, bounds=bounds).x)
+    start, bounds = [1.5] + [0] * (n_classes + 2), [(-3, 9), (-1, 1)] + [(-9, 9)] * (n_classes + 1)
+    return calibration(minimize(loss, start, jac=True, bounds=bounds).x)

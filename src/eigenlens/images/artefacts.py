@@ -3,7 +3,6 @@
 Images are (H, W, C), and keep their type.
 """
 
-import io
 from typing import NamedTuple
 
 import numpy as np
@@ -50,16 +49,6 @@ def jpeg_quality(image: np.ndarray) -> float:
     if evidence[likeliest] > 3.5:
         return float(_QUALITIES[likeliest])
     return 100.0 if np.count_nonzero(sizes > 2) > sizes.size // 5 else np.nan
-
-
-def compressed(image: np.ndarray, quality: float) -> np.ndarray:
-    """An 8-bit grey or RGB image after JPEG; any other as it is."""
-    if image.dtype != np.uint8 or image.shape[2] not in (1, 3):
-        return image
-    file = io.BytesIO()
-    picture = Image.fromarray(image if image.shape[2] == 3 else image[..., 0])
-    picture.save(file, "JPEG", quality=int(quality))
-    return np.asarray(Image.open(file)).reshape(image.shape)
 
 
 def beats(image: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ _JPEG_NOISE, _RESIZING = (
     10.0,
     0.003,
 )  # the disagreement that each may cause; the first at contrast 1
-_TRIALS = 256
+_TRIALS = 128
 
 _ORDERS = np.arange(13)
 _COSINES = np.cos(np.pi / SIDE * np.outer(_ORDERS, np.arange(SIDE) + 0.5)).astype(np.float32)
@@ -69,13 +69,13 @@ def take_fingerprints(sketches: np.ndarray, copies: np.ndarray) -> Fingerprints:
     """Those of the first pictures. The likelier these are to be confused, the less is tolerated."""
     rows = np.sort(np.unique(copies, return_index=True)[1])[:MAX_FINGERPRINTS]
     rows = np.concatenate([rows, np.setdiff1d(np.arange(len(copies)), rows)])[:MAX_FINGERPRINTS]
-    kept = sketches[rows]
-    strengths = _relative(_strengths(kept))
-    usual = strengths.mean(axis=0)
-    bits, colors = np.packbits(strengths > usual, axis=1), _colors(kept).astype(np.uint8)
-    shares = Fingerprints(bits, colors, usual, 0.0)._disagreements(kept[:_TRIALS])
+    chunks = np.array_split(rows, len(rows) // 64 + 1)  # which stay in the cache
+    strengths = np.vstack([_relative(_strengths(sketches[chunk])) for chunk in chunks])
+    usual, colors = strengths.mean(axis=0), _colors(sketches)[rows].astype(np.uint8)
+    bits = np.packbits(strengths > usual, axis=1)
+    shares = Fingerprints(bits, colors, usual, 0.0)._disagreements(sketches[rows[:_TRIALS]])
     nearest = np.where(copies[rows[:_TRIALS], None] == copies[rows], 1, shares).min(axis=1)
-    tolerance = float(np.clip(np.quantile(nearest, 0.05) / 4, 1e-5, _LOOSEST))
+    tolerance = float(np.clip(np.sort(nearest)[len(nearest) // 20] / 4, 1e-5, _LOOSEST))
     return Fingerprints(bits, colors, usual, tolerance)
 
 

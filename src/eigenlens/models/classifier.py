@@ -37,6 +37,7 @@ from eigenlens.images.preprocess import Preprocessor
 from eigenlens.images.scan import digest
 from eigenlens.images.source import ImageSource
 from eigenlens.models.cautions import training_cautions
+from eigenlens.models.file_order import accuracy_if_much_lower, batches_in_file_order
 from eigenlens.models.planning import Planner, share_run_time
 from eigenlens.models.recipes import Recipe
 from eigenlens.models.results import Assessment, TrainingNotes, Validation, summarise
@@ -212,6 +213,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         )
         samples = Samples(features, data.labels, data.groups, data.weights)
         options = {} if nuisance is None else {"nuisance": nuisance}
+        if name == "compact" and self.validate:
+            options["batches"] = batches_in_file_order(data)
         self.compressor_, self.head_, held_out = fit_head(
             compressor, head, samples, self.validate, **options
         )
@@ -392,17 +395,21 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         return proba
 
     def _take_notes(self, proba: np.ndarray, novelty: np.ndarray, data: TrainingSet) -> None:
-        order = np.argsort(data.scan.kept)
+        order, predicted, by_order = np.argsort(data.scan.kept), self._decide(proba), None
+        if (scores := vars(self.head_).pop("batch_scores_", None)) is not None:
+            answers = self._decide(self._calibrated(scores))
+            by_order = accuracy_if_much_lower(answers, predicted, data)
         self.training_notes_ = TrainingNotes(
             positions=data.scan.kept[order],
             labels=data.labels[order],
             held_out_proba=proba[order],
-            held_out_predicted=self._decide(proba[order]),
+            held_out_predicted=predicted[order],
             digests=data.scan.digests[order],
             copies=data.copies[order],
             groups=data.groups[order],
             novelty=novelty[order],
             unreadable=data.scan.unreadable,
+            neighbours_accuracy=by_order,
         )
 
     def _source(self, X: Any) -> ImageSource:

@@ -17,6 +17,7 @@ from eigenlens.images import artefacts
 from eigenlens.images.decode import Decoded
 from eigenlens.images.layout import is_grey
 from eigenlens.images.levels import eight_bit_twin
+from eigenlens.images.perturb import compressed
 from eigenlens.images.scan import Scan
 
 _GLANCE, _LOOK = (2, 48), (8, 400)  # images measured: for each class, or else in all
@@ -104,7 +105,7 @@ def _imitate(shortcuts: list[Shortcut], image: np.ndarray, note: np.ndarray) -> 
         qualities.append(example.jpeg_quality)
     # JPEG may have come before the marks or after. Saving every image now leaves no difference.
     if quality := min((quality for quality in qualities if quality < 100), default=0):
-        pixels = artefacts.compressed(pixels, quality)
+        pixels = compressed(pixels, quality)
     return pixels if white is None else (pixels * (white / 255)).astype(image.dtype)
 
 
