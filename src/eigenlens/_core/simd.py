@@ -11,12 +11,17 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
+from llvmlite.binding import get_host_cpu_features
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from eigenlens._core.jit import inlined
+
 LANES = 16
+HAS_WIDE_REGISTERS = bool(get_host_cpu_features().get("avx512f"))  # 32 that hold a vector each
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
@@ -219,6 +224,13 @@ def store_shifted(
 def count_bits(typing_context: Any, bits: Any) -> Any:
     """How many bits of a uint64 are set."""
     return types.int64(types.uint64), lambda context, builder, _, values: builder.ctpop(values[0])
+
+
+@inlined
+def aligned(scratch: Any) -> Any:
+    """A float32 array less one vector, starting on a cache line: Numba aligns only to half of one."""
+    start = -np.intp(scratch.ctypes.data) // 4 % LANES
+    return scratch[start : start + len(scratch) - LANES]
 
 
 def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:

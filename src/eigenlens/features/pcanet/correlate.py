@@ -17,7 +17,9 @@ import numpy as np
 from eigenlens._core.errors import InputError
 from eigenlens._core.jit import inlined, kernel
 from eigenlens._core.simd import (
+    HAS_WIDE_REGISTERS,
     LANES,
+    aligned,
     element,
     is_zero,
     load,
@@ -36,6 +38,7 @@ _VIEWS = np.array(  # the 8 flips and turns of a square, as maps of (row, column
         for turns in range(4)
     ]
 )
+_VECTORS = 2 if HAS_WIDE_REGISTERS else 1  # runs of pixels whose sums the registers can hold
 _HADAMARD = np.array([[1, 1, 1, 1], [1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]])
 
 
@@ -155,8 +158,9 @@ def _run_stage(
     stride = n_columns + 2 * margin
     for tap in range(len(offsets)):
         offsets[tap] = element(taps, 2 * tap) * stride + element(taps, 2 * tap + 1)
-    planes = np.zeros((n_planes, height + 2 * margin, stride), np.float32)
-    tile = np.empty((n_filters + 4) * 8 * LANES, np.float32)
+    # The row to spare is for the run that may lie past the last column.
+    planes = np.zeros((n_planes, height + 2 * margin + 1, stride), np.float32)
+    tile = aligned(np.empty((_VECTORS * (n_filters + 4) * 8 + 1) * LANES, np.float32))
     code_plane, is_pure = n_views * n_rows * n_columns, False
     for index in range(n_images * n_maps * n_views):
         image, parent, view = (
@@ -173,21 +177,25 @@ def _run_stage(
         first_code = (index // n_views * n_kinds * n_parts * n_views + view) * n_rows
         for row in range(n_rows):
             y = row * row_step + view % row_step
-            for x in range(0, n_columns, LANES):
-                at = (y + margin) * stride + margin + x
+            for left in range(0, n_columns, _VECTORS * LANES):
+                at = (y + margin) * stride + margin + left
                 _respond_tile(
                     planes, at, offsets, view * n_taps, weights, n_parts, is_pure, joint_mean, tile
                 )
-                _turn_tile(tile, turns)
-                if n_kinds:
-                    out = (first_code + row) * n_columns + x
-                    _hash_tile(tile, thresholds, codes, out, code_plane)
-                    continue
-                for member in range(n_filters):
-                    for part in range(n_parts):
-                        plane = first_response + member * n_parts + part
-                        out = (plane * height + y) * n_columns + x
-                        store(responses, out, load(tile, (member * 8 + part) * LANES))
+                for x in range(left, min(left + _VECTORS * LANES, n_columns), LANES):
+                    own = (x - left) // LANES * (len(tile) // _VECTORS)
+                    if n_parts == 4:
+                        _combine_products(tile, own, n_filters)
+                        _turn_tile(tile, own, turns)
+                    if n_kinds:
+                        out = (first_code + row) * n_columns + x
+                        _hash_tile(tile, own, thresholds, codes, out, code_plane)
+                        continue
+                    for member in range(n_filters):
+                        for part in range(n_parts):
+                            plane = first_response + member * n_parts + part
+                            out = (plane * height + y) * n_columns + x
+                            store(responses, out, load(tile, own + (member * 8 + part) * LANES))
 
 
 @inlined
@@ -231,51 +239,69 @@ def _respond_tile(
     joint_mean: bool,
     tile: np.ndarray,
 ) -> None:
-    """The responses of LANES pixels; ``tile`` has 8 vectors a filter, and its parts come first."""
+    """The sums of _VECTORS runs of LANES pixels. ``tile`` has 8 vectors a filter for each run."""
     n_groups, n_planes, n_taps, size = weights.shape
-    padded = planes.shape[1] * planes.shape[2]
+    padded, second = planes.shape[1] * planes.shape[2], len(tile) // 2
     for group in range(n_groups):
-        a = b = c = d = splat(0)
+        a = b = c = d = e = f = g = h = splat(0)
         for plane in range(n_planes):
             middle, weight = plane * padded + at, (group * n_planes + plane) * n_taps * size
-            centre = load(planes, at if joint_mean else middle)
+            centre = at if joint_mean else middle
+            x_centre, y_centre = load(planes, centre), load(planes, centre + LANES)
             for tap in range(
                 first_tap, first_tap if is_pure and plane == 4 else first_tap + n_taps
             ):
-                x = load(planes, middle + element(offsets, tap)) - centre
-                a = multiply_add(x, splat(element(weights, weight)), a)
-                b = multiply_add(x, splat(element(weights, weight + 1)), b)
-                c = multiply_add(x, splat(element(weights, weight + 2)), c)
+                x = load(planes, middle + element(offsets, tap)) - x_centre
+                y = load(planes, middle + element(offsets, tap) + LANES) - y_centre
+                a, e = _add_products(x, y, element(weights, weight), a, e)
+                b, f = _add_products(x, y, element(weights, weight + 1), b, f)
+                c, g = _add_products(x, y, element(weights, weight + 2), c, g)
                 if size == 4:
-                    d = multiply_add(x, splat(element(weights, weight + 3)), d)
+                    d, h = _add_products(x, y, element(weights, weight + 3), d, h)
                 weight += size
             # A real response runs on through every channel; quaternion products stay apart.
             out = (group * size * 8 + (plane if n_parts == 4 else 0)) * LANES
-            store(tile, out, a)
-            store(tile, out + 8 * LANES, b)
-            store(tile, out + 16 * LANES, c)
-            if size == 4:
-                store(tile, out + 24 * LANES, d)
+            _store_sums(tile, out, a, b, c, d)
+            if _VECTORS == 2:  # otherwise the compiler drops the second run altogether
+                _store_sums(tile, second + out, e, f, g, h)
             if n_parts == 4:
-                a = b = c = d = splat(0)
-    if n_parts == 4:
-        for out in range(0, n_groups * size * 8 * LANES, 8 * LANES):
-            m0, m1, m2, m3 = _hadamard(
-                load(tile, out),
-                load(tile, out + LANES),
-                load(tile, out + 2 * LANES),
-                load(tile, out + 3 * LANES),
-            )
-            store(tile, out, load(tile, out + 4 * LANES) - m0)
-            store(tile, out + LANES, load(tile, out + 5 * LANES) + m1)
-            store(tile, out + 2 * LANES, load(tile, out + 6 * LANES) + m2)
-            store(tile, out + 3 * LANES, load(tile, out + 7 * LANES) + m3)
+                a = b = c = d = e = f = g = h = splat(0)
 
 
 @inlined
-def _turn_tile(tile: np.ndarray, turns: np.ndarray) -> None:
+def _add_products(x: Any, y: Any, weight: float, x_sum: Any, y_sum: Any) -> tuple[Any, Any]:
+    return multiply_add(x, splat(weight), x_sum), multiply_add(y, splat(weight), y_sum)
+
+
+@inlined
+def _store_sums(tile: np.ndarray, out: int, a: Any, b: Any, c: Any, d: Any) -> None:
+    """In a group of three, the fourth goes where the next group then writes."""
+    store(tile, out, a)
+    store(tile, out + 8 * LANES, b)
+    store(tile, out + 16 * LANES, c)
+    store(tile, out + 24 * LANES, d)
+
+
+@inlined
+def _combine_products(tile: np.ndarray, first: int, n_filters: int) -> None:
+    """Each filter's 8 products become the 4 parts of its response."""
+    for out in range(first, first + n_filters * 8 * LANES, 8 * LANES):
+        m0, m1, m2, m3 = _hadamard(
+            load(tile, out),
+            load(tile, out + LANES),
+            load(tile, out + 2 * LANES),
+            load(tile, out + 3 * LANES),
+        )
+        store(tile, out, load(tile, out + 4 * LANES) - m0)
+        store(tile, out + LANES, load(tile, out + 5 * LANES) + m1)
+        store(tile, out + 2 * LANES, load(tile, out + 6 * LANES) + m2)
+        store(tile, out + 3 * LANES, load(tile, out + 7 * LANES) + m3)
+
+
+@inlined
+def _turn_tile(tile: np.ndarray, first: int, turns: np.ndarray) -> None:
     for member in range(len(turns)):
-        at = member * 8 * LANES
+        at = first + member * 8 * LANES
         parts = (
             load(tile, at),
             load(tile, at + LANES),
@@ -297,14 +323,14 @@ def _hadamard(a: Any, b: Any, c: Any, d: Any) -> tuple[Any, Any, Any, Any]:
 
 @inlined
 def _hash_tile(
-    tile: np.ndarray, thresholds: np.ndarray, codes: np.ndarray, out: int, code_plane: int
+    tile: np.ndarray, first: int, thresholds: np.ndarray, codes: np.ndarray, out: int, code_plane: int
 ) -> None:
     n_kinds, n_filters, n_parts = thresholds.shape
     for kind in range(n_kinds):
         for part in range(n_parts):
             code, bit = splat(0), splat(1)
             for member in range(n_filters):
-                response = load(tile, (member * 8 + part) * LANES)
+                response = load(tile, first + (member * 8 + part) * LANES)
                 level = splat(element(thresholds, (kind * n_filters + member) * n_parts + part))
                 code = code + where_above(magnitude(response) if kind else response, level, bit)
                 bit = bit + bit
