@@ -42,5 +42,5 @@ def test_the_descriptor_is_its_definition(shape):
     expected = [reference(image) for image in images]
     extractor = ContrastCovariance()
     extractor.axes_ = np.eye(images.shape[1], dtype=np.float32)
-    (found,) = extractor.pool(extractor.encode(images.astype(np.float32)))
+    (found,) = extractor.finish(extractor.pool(extractor.encode(images.astype(np.float32))))
     assert_allclose(found.array, expected, atol=0.01)

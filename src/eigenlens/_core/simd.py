@@ -233,6 +233,15 @@ def aligned(scratch: Any) -> Any:
     return scratch[start : start + len(scratch) - LANES]
 
 
+@inlined
+def run_sum(array: Any, index: int, length: int) -> Any:
+    """In each lane, the sum of ``length`` consecutive values from that lane's own."""
+    sums = load(array, index)
+    for step in range(1, length):
+        sums = sums + load(array, index + step)
+    return sums
+
+
 def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
     @type_callable(symbol)
     def infer(context: Any) -> Any:
@@ -246,3 +255,4 @@ def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")

@@ -6,6 +6,7 @@ the cells around it. Its features are their means and the logarithm of their cov
 (a region covariance descriptor). None of the measures changes under a flip or a quarter turn.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,25 @@ import numpy as np
 from eigenlens._core.errors import InputError
 from eigenlens._core.jit import inlined, kernel
 from eigenlens._core.matrix import ArrayMatrix, StoredMatrix
-from eigenlens._core.simd import LANES, element, load, splat, square_root, store, where_above
+from eigenlens._core.simd import (
+    LANES,
+    aligned,
+    element,
+    load,
+    maximum,
+    multiply_add,
+    run_sum,
+    splat,
+    square_root,
+    store,
+)
 from eigenlens.features.base import Extractor
 from eigenlens.features.color import check_color_axes, color_axes, project
-from eigenlens.features.planes import halve
+from eigenlens.features.planes import halve, pad_row
 
 _N_OCTAVES, _CELL = 3, 4
 _BRIGHTNESS_UNIT, _CHROMA_UNIT = 40, 10  # levels that count as much as a factor of e in contrast
-_VARIANCE_FLOOR = 1e-3
+VARIANCE_FLOOR = 1e-3
 
 
 class ContrastCovariance(Extractor):
@@ -30,13 +42,25 @@ class ContrastCovariance(Extractor):
         self.axes_ = color_axes(planes)
 
     def encode(self, planes: np.ndarray) -> np.ndarray:
-        """(n, measures, H // 4, W // 4)."""
+        """(n, measures, H // 4, W // 4): each cell's surroundings, then its unrest."""
         cells = _measure_cells(project(self.axes_, planes))
-        around = _box_mean(cells)
-        return np.concatenate([around, 2 * _box_mean(np.abs(cells - around))], axis=1)
+        maps = np.empty((len(cells), 2 * cells.shape[1], *cells.shape[2:]), np.float32)
+        _surround(cells, maps)
+        return maps
 
     def pool(self, maps: np.ndarray) -> list[StoredMatrix]:
-        return [ArrayMatrix(_log_covariance(maps.reshape(*maps.shape[:2], -1)))]
+        """The measures' covariance matrix, and below it their means."""
+        measures = maps.reshape(*maps.shape[:2], -1)
+        means = measures @ np.full((measures.shape[2], 1), 1 / measures.shape[2], np.float32)
+        covariances = (measures - means) @ measures.mT / measures.shape[2]
+        return [ArrayMatrix(np.hstack([covariances, means.mT]).reshape(len(maps), -1))]
+
+    def finish(self, pooled: list[Any]) -> list[StoredMatrix]:
+        moments = pooled[0].array
+        size = math.isqrt(moments.shape[1])
+        features = np.empty((len(moments), size * (size + 3) // 2), np.float32)
+        _log_covariance(moments.reshape(-1, size + 1, size), features)
+        return [ArrayMatrix(features)]
 
     def importances(self) -> list[float]:
         return [3.0]
@@ -54,50 +78,71 @@ class ContrastCovariance(Extractor):
         check_color_axes(self.axes_, self.preprocessor_.n_channels)
 
 
-def _log_covariance(measures: np.ndarray) -> np.ndarray:
-    means = measures.mean(axis=2, keepdims=True)
-    measures = measures - means
-    covariances = measures @ measures.transpose(0, 2, 1) / measures.shape[2]
-    values, vectors = np.linalg.eigh(covariances)
-    logs = np.log(np.maximum(values, 0) + _VARIANCE_FLOOR)
-    logarithms = (vectors * logs[:, None]) @ vectors.transpose(0, 2, 1)
-    rows, columns = np.triu_indices(len(values[0]))
-    twice = np.where(rows == columns, 1, np.sqrt(2)).astype(np.float32)  # stands for its mirror too
-    return np.hstack([logarithms[:, rows, columns] * twice, 2 * means[..., 0]])
+@kernel
+def _log_covariance(moments: np.ndarray, out: np.ndarray) -> None:
+    """The upper triangle of ``log(covariance + VARIANCE_FLOOR)``, and twice the means.
+
+    Products are far quicker than eigenvectors. With ``E_j = 1 - exp(-2^j u)``, which is
+    ``2 E - E^2`` of the one before, and ``J`` terms of which the last is 1,
+    ``log2 u = sum E_j - J + 1/2 - gamma / ln 2 + u - u^2 / 6``, to 1e-3 for ``u`` up to 1/4.
+    """
+    size = moments.shape[2]
+    eye, square = np.eye(size, dtype=np.float32), np.empty((size, size), np.float32)
+    for image in range(len(moments)):
+        u = moments[image, :size] + np.float32(VARIANCE_FLOOR) * eye
+        scale = 4 * np.trace(u)
+        u *= np.float32(1 / scale)
+        n_terms = int(np.log2(20 * scale / VARIANCE_FLOOR)) + 1
+        np.dot(u, u, square)
+        term = u - square * np.float32(1 / 2) + np.dot(square, u) * np.float32(1 / 6)
+        logarithm = u - square * np.float32(1 / 6)
+        sums, terms, squares = logarithm.ravel(), term.ravel(), square.ravel()
+        for _ in range(n_terms):
+            np.dot(term, term, square)
+            for at in range(size * size):
+                sums[at] += terms[at]
+                terms[at] += terms[at] - squares[at]
+        constant, at = (0.5 - n_terms) * np.log(2) - np.euler_gamma + np.log(scale), 0
+        for row in range(size):
+            out[image, at] = np.log(2) * logarithm[row, row] + constant
+            for column in range(row + 1, size):  # each stands for its mirror too
+                out[image, at + column - row] = np.log(2) * np.sqrt(2) * logarithm[row, column]
+            out[image, out.shape[1] - size + row] = 2 * moments[image, size, row]
+            at += size - row
 
 
 def _measure_cells(projected: np.ndarray) -> np.ndarray:
     """(n, measures, H // 4, W // 4)."""
     n, n_axes, height, width = projected.shape
-    measures = []
+    n_sizes = min(n_axes, 3) + 2
+    shape = n, _N_OCTAVES * (n_sizes + 1) - 1 + n_axes, height // _CELL, width // _CELL
+    cells = np.empty(shape, np.float32)
     for octave in range(_N_OCTAVES):
-        local = np.empty((n, min(n_axes, 3) + 5, height // _CELL, width // _CELL), np.float32)
-        _measure_octave(projected, _CELL >> octave, local)
-        measures.append(np.log(1 + local[:, :-3]))
-        if octave < _N_OCTAVES - 1:  # a single gradient always agrees with itself
-            energy, cosine, sine = local[:, -3:-2], local[:, -2:-1], local[:, -1:]
-            measures.append(2 * np.sqrt(cosine * cosine + sine * sine) / (energy + 4))
-            projected = halve(projected)
-    measures += [projected[:, :1] / _BRIGHTNESS_UNIT, projected[:, 1:] / _CHROMA_UNIT]
-    return np.concatenate(measures, axis=1)
+        projected = halve(projected) if octave else projected
+        _measure_octave(projected, _CELL >> octave, octave * (n_sizes + 1), cells)
+        sizes = cells[:, octave * (n_sizes + 1) :][:, :n_sizes]
+        np.log(sizes, out=sizes)
+    # They take the place of the last coherence: a single gradient always agrees with itself.
+    units = np.array([_BRIGHTNESS_UNIT] + [_CHROMA_UNIT] * (n_axes - 1), np.float32)
+    np.divide(projected, units[:, None, None], out=cells[:, -n_axes:])
+    return cells
 
 
 @kernel
-def _measure_octave(projected: np.ndarray, cell: int, out: np.ndarray) -> None:
-    """Cell means of each axis's gradient length, and of brightness's peaks, pits and structure."""
-    n, n_channels, height, width = projected.shape
-    _, n_measures, n_rows, n_columns = out.shape
-    n_axes, zero, stride = n_measures - 5, splat(0), width + 2 * LANES
-    rows, sums = np.zeros((3, stride), np.float32), np.zeros((n_measures, stride), np.float32)
+def _measure_octave(projected: np.ndarray, cell: int, first: int, out: np.ndarray) -> None:
+    """From channel ``first`` on: 1 plus the cell means of each axis's gradient length and of
+    brightness's peaks and pits; then how well brightness's gradients agree in direction."""
+    n, n_channels, _, width = projected.shape
+    n_rows, n_columns = out.shape[2:]
+    n_axes, zero, stride = min(n_channels, 3), splat(0), (width // LANES + 2) * LANES
+    rows, share = np.zeros(3 * stride, np.float32), splat(1 / cell**2)
+    sums = aligned(np.zeros((n_axes + 5) * stride + LANES, np.float32))
+    peaks, energies = n_axes * stride, (n_axes + 2) * stride
     for image in range(n):
         for y in range(n_rows * cell):
             for axis in range(n_axes):
-                for row in range(3):  # with the edges repeated
-                    source = min(max(y + row - 1, 0), height - 1)
-                    at = ((image * n_channels + axis) * height + source) * width
-                    for x in range(width):
-                        rows[row, x + 1] = element(projected, at + x)
-                rows[1, 0], rows[1, width + 1] = rows[1, 1], rows[1, width]
+                for row in range(3):
+                    pad_row(projected, image * n_channels + axis, y + row - 1, rows, row * stride)
                 for x in range(0, width, LANES):
                     above, below = load(rows, x + 1), load(rows, 2 * stride + x + 1)
                     left, right = load(rows, stride + x), load(rows, stride + x + 2)
@@ -107,22 +152,30 @@ def _measure_octave(projected: np.ndarray, cell: int, out: np.ndarray) -> None:
                     if axis == 0:
                         peak = splat(4) * load(rows, stride + x + 1)
                         peak = peak - (left + right) - (above + below)
-                        at = n_axes * stride + x
-                        _add_to(sums, at, where_above(peak, zero, peak))
-                        _add_to(sums, at + stride, where_above(zero, peak, zero - peak))
-                        _add_to(sums, at + 2 * stride, energy)
-                        _add_to(sums, at + 3 * stride, across * across - down * down)
-                        _add_to(sums, at + 4 * stride, splat(2) * across * down)
-            if y % cell == cell - 1:
-                share = np.float32(1 / cell**2)
-                for measure in range(n_measures):
-                    for column in range(n_columns):
-                        total, at = np.float32(0), measure * stride + column * cell
-                        for x in range(at, at + cell):
-                            total += element(sums, x)
-                        out[image, measure, y // cell, column] = share * total
-                    for x in range(stride):
-                        sums[measure, x] = 0
+                        _add_to(sums, peaks + x, maximum(peak, zero))
+                        _add_to(sums, peaks + stride + x, maximum(zero - peak, zero))
+                        _add_to(sums, energies + x, energy)
+                        _add_to(sums, energies + stride + x, across * across - down * down)
+                        _add_to(sums, energies + 2 * stride + x, splat(2) * across * down)
+            if y % cell < cell - 1:
+                continue
+            for x in range(0, width, LANES):
+                for at in range(x, energies, stride):
+                    store(sums, at, multiply_add(run_sum(sums, at, cell), share, splat(1)))
+                cosine = run_sum(sums, energies + stride + x, cell) * share
+                sine = run_sum(sums, energies + 2 * stride + x, cell) * share
+                energy = run_sum(sums, energies + x, cell) * share + splat(4)
+                store(
+                    sums,
+                    energies + x,
+                    splat(2) * square_root(cosine * cosine + sine * sine) / energy,
+                )
+            for measure in range(n_axes + 3):
+                for column in range(n_columns):
+                    value = element(sums, measure * stride + column * cell)
+                    out[image, np.uint64(first + measure), np.uint64(y // cell), column] = value
+            for at in range(0, len(sums), LANES):
+                store(sums, at, zero)
 
 
 @inlined
@@ -130,27 +183,38 @@ def _add_to(sums: np.ndarray, at: int, vector: Any) -> None:
     store(sums, at, load(sums, at) + vector)
 
 
-def _box_mean(cells: np.ndarray) -> np.ndarray:
-    """Means of 3x3 cells, with the edges repeated."""
-    means = np.empty(cells.size + LANES, np.float32)
-    _box_means(
-        np.concatenate([cells.ravel(), np.zeros(LANES, np.float32)]), *cells.shape[2:], means
-    )
-    return means[:-LANES].reshape(cells.shape)
-
-
 @kernel
-def _box_means(cells: np.ndarray, height: int, width: int, means: np.ndarray) -> None:
-    """On flat arrays with a vector to spare: each row spills into the next, which overwrites it."""
-    sums = np.zeros(width + 2 * LANES, np.float32)
-    for plane in range(0, len(cells) - LANES, height * width):
-        for y in range(height):
-            above, row = plane + max(y - 1, 0) * width, plane + y * width
-            below = plane + min(y + 1, height - 1) * width
-            for x in range(0, width, LANES):
-                total = load(cells, above + x) + load(cells, row + x) + load(cells, below + x)
-                store(sums, x + 1, total)
-            sums[0], sums[width + 1] = sums[1], sums[width]
-            for x in range(0, width, LANES):
-                total = load(sums, x) + load(sums, x + 1) + load(sums, x + 2)
-                store(means, row + x, total * splat(1 / 9))
+def _surround(cells: np.ndarray, out: np.ndarray) -> None:
+    """Each measure's mean over 3x3 cells; then twice the same mean of its distance from that."""
+    n, n_measures, height, width = cells.shape
+    size = height * width
+    values, means = np.zeros(size + LANES, np.float32), np.zeros(size + LANES, np.float32)
+    sums = np.zeros((height + 1) * (width + 2) + LANES, np.float32)
+    for image in range(n):
+        for measure in range(n_measures):
+            own = cells[image, measure].ravel()
+            for at in range(size):
+                values[at] = own[at]
+            for half in range(2):
+                _box_means(values, height, width, sums, means)
+                target = out[image, half * n_measures + measure].ravel()
+                for at in range(size):
+                    target[at], values[at] = means[at], np.float32(2) * abs(values[at] - means[at])
+
+
+@inlined
+def _box_means(
+    values: np.ndarray, height: int, width: int, sums: np.ndarray, means: np.ndarray
+) -> None:
+    """With the edges repeated. Each row spills into the next, which overwrites it."""
+    for y in range(height):
+        above, below, at = max(y - 1, 0) * width, min(y + 1, height - 1) * width, y * (width + 2)
+        for x in range(0, width, LANES):
+            down = load(values, above + x) + load(values, y * width + x) + load(values, below + x)
+            store(sums, at + x + 1, down)
+    for at in range(0, height * (width + 2), width + 2):
+        sums[np.uint64(at)] = element(sums, at + 1)
+        sums[np.uint64(at + width + 1)] = element(sums, at + width)
+    for y in range(height):
+        for x in range(0, width, LANES):
+            store(means, y * width + x, run_sum(sums, y * (width + 2) + x, 3) * splat(1 / 9))

@@ -23,6 +23,7 @@ from eigenlens._core.simd import (
     load,
     maximum,
     multiply_add,
+    run_sum,
     splat,
     square_root,
     store,
@@ -248,10 +249,7 @@ def _pool_directions(grey: np.ndarray, cell: int, start: int, out: np.ndarray) -
                 first = start + y // cell * n_columns * N_DIRECTIONS
                 for direction in range(N_DIRECTIONS):
                     for x in range(direction * stride, direction * stride + width, LANES):
-                        run = load(sums, x)
-                        for step in range(1, cell):
-                            run = run + load(sums, x + step)
-                        store(sums, x, run)
+                        store(sums, x, run_sum(sums, x, cell))
                     for column in range(n_columns):
                         value = element(sums, direction * stride + column * cell)
                         out[image, np.uint64(first + column * N_DIRECTIONS + direction)] = (

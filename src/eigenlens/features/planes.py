@@ -10,7 +10,21 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 def as_planes(images: list[np.ndarray]) -> np.ndarray:
     """(H, W, C) images of one shape as planes."""
-    return np.ascontiguousarray(np.array(images).transpose(0, 3, 1, 2), np.float32)
+    batch = np.array(images)
+    planes = np.empty((len(batch), batch.shape[3], *batch.shape[1:3]), np.float32)
+    if batch.shape[3] == 3 and batch.dtype == np.uint8:
+        _split_rgb(batch.reshape(len(batch), -1), planes.reshape(len(batch), 3, -1))
+    else:
+        planes[:] = batch.transpose(0, 3, 1, 2)
+    return planes
+
+
+@kernel
+def _split_rgb(pixels: np.ndarray, planes: np.ndarray) -> None:
+    for image in range(len(pixels)):
+        row, red, green, blue = pixels[image], planes[image, 0], planes[image, 1], planes[image, 2]
+        for at in range(len(red)):
+            red[at], green[at], blue[at] = row[3 * at], row[3 * at + 1], row[3 * at + 2]
 
 
 def to_grey(planes: np.ndarray) -> np.ndarray:
@@ -19,8 +33,19 @@ def to_grey(planes: np.ndarray) -> np.ndarray:
         return planes
     if planes.shape[1] != 3:
         return planes.mean(axis=1, keepdims=True)
-    red, green, blue = planes[:, :1], planes[:, 1:2], planes[:, 2:]
-    return green + _LUMA[0] * (red - green) + _LUMA[2] * (blue - green)  # grey stays exact
+    grey = np.empty((len(planes), 1, *planes.shape[2:]), np.float32)
+    _luma(np.ascontiguousarray(planes).reshape(len(planes), 3, -1), grey.reshape(len(planes), -1))
+    return grey
+
+
+@kernel
+def _luma(planes: np.ndarray, out: np.ndarray) -> None:
+    for image in range(len(planes)):
+        row, red, green, blue = out[image], planes[image, 0], planes[image, 1], planes[image, 2]
+        for at in range(len(row)):  # in this form grey stays exact
+            row[at] = (
+                green[at] + _LUMA[0] * (red[at] - green[at]) + _LUMA[2] * (blue[at] - green[at])
+            )
 
 
 def halve(planes: np.ndarray) -> np.ndarray:

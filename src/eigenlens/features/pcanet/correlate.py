@@ -323,7 +323,12 @@ def _hadamard(a: Any, b: Any, c: Any, d: Any) -> tuple[Any, Any, Any, Any]:
 
 @inlined
 def _hash_tile(
-    tile: np.ndarray, first: int, thresholds: np.ndarray, codes: np.ndarray, out: int, code_plane: int
+    tile: np.ndarray,
+    first: int,
+    thresholds: np.ndarray,
+    codes: np.ndarray,
+    out: int,
+    code_plane: int,
 ) -> None:
     n_kinds, n_filters, n_parts = thresholds.shape
     for kind in range(n_kinds):

@@ -159,6 +159,14 @@ class Network(Extractor):
             segments += extra.pool(own)
         return segments
 
+    def finish(self, pooled: list[Any]) -> list[StoredMatrix]:
+        start = len(self.cascades_) * (1 + self.contrast)
+        segments = pooled[:start]
+        for extra in self.extras_:
+            stop = start + len(extra.importances())
+            segments, start = segments + extra.finish(pooled[start:stop]), stop
+        return segments
+
     def importances(self) -> list[float]:
         extras = [importance for extra in self.extras_ for importance in extra.importances()]
         return [1.0] * len(self.cascades_) * (1 + self.contrast) + extras
