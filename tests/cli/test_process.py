@@ -14,7 +14,7 @@ import typer
 import eigenlens
 from eigenlens.cli.app import app
 from eigenlens.heads.table import HEADS
-from eigenlens.models.recipes import RECIPES
+from eigenlens.models.named_recipes import RECIPES
 
 COMMANDS = typer.main.get_command(app).commands
 LISTING_MODULES = """

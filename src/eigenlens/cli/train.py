@@ -8,6 +8,8 @@ import typer
 from eigenlens.cli import anomaly as detector
 from eigenlens.cli import options, scene
 from eigenlens.cli.options import choice, option
+from eigenlens.heads.table import HEADS
+from eigenlens.models.named_recipes import RECIPES
 
 EXAMPLE = "eigenlens train photos/train -o photos.model --test photos/test"
 
@@ -46,9 +48,7 @@ def train(
     window_size: scene.WindowSize = None,
     no_data: scene.NoData = None,
     # settings.py reads the options from here to max_samples, by name.
-    recipe: Annotated[
-        str | None, choice("texture oriented layout object color", panel=_MODEL)
-    ] = None,
+    recipe: Annotated[str | None, choice(" ".join(RECIPES), panel=_MODEL)] = None,
     backbone: Annotated[
         str | None, _model("NAME", "Blend in a pretrained network: facebook/dinov2-small.")
     ] = None,
@@ -110,7 +110,7 @@ def train(
     head: Annotated[
         str | None,
         choice(
-            "compact ridge svm tree forest",
+            " ".join(HEADS),
             "By default compact, or svm after a network.",
             panel=_HEAD,
         ),

@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from eigenlens._core.checks import check_option
-
 
 class HeadKind(NamedTuple):
     """``home`` is "module:class". It is imported on demand, since most runs need only one."""
@@ -34,6 +32,8 @@ def default_head(features: Any) -> str:
 
 def make_head(name: Any) -> Any:
     """An unfitted head with its default settings, seeded if it is random."""
+    from eigenlens._core.checks import check_option  # --help reads the table without NumPy
+
     check_option("head", name, HEADS)
     head = HEADS[name].estimator()
     return head.set_params(random_state=0) if hasattr(head, "random_state") else head

@@ -13,11 +13,11 @@ from eigenlens.features.union import WeightedUnion
 from eigenlens.images.preprocess import Sizing
 from eigenlens.images.scan import Scan
 from eigenlens.images.source import ImageSource, as_source
+from eigenlens.models.named_recipes import RECIPES
 from eigenlens.models.recipes import (
     BACKBONE,
     INGREDIENTS,
     MAX_RECIPE_SIDE,
-    RECIPES,
     Images,
     Recipe,
     available,

@@ -17,6 +17,7 @@ from eigenlens.features.fisher import GradientFisherVectors
 from eigenlens.features.pcanet.networks import PCANet, QPCANet
 from eigenlens.features.pcanet.settings import MAX_PATCH_VALUES
 from eigenlens.images.preprocess import Sizing
+from eigenlens.models.named_recipes import RECIPES
 
 MAX_RECIPE_SIDE = 1024
 BACKBONE = "backbone"  # the ingredient that is there only if the user names a network
@@ -138,13 +139,6 @@ INGREDIENTS = {
         lambda images: images.aligned(min(images.native, _FINE_LAYOUT_SIDE)),
         lambda images: images.native >= 1.5 * _LAYOUT_SIDE,
     ),
-}
-RECIPES = {  # shares, of which those that suit the images are scaled to sum to 1
-    "texture": {"texture": 0.6, "shapes": 0.35, "color": 0.05},
-    "oriented": {"upright": 0.3, "upright-shapes": 0.35, "texture": 0.3, "color": 0.05},
-    "layout": {"layout": 0.4, "fine-layout": 0.6},
-    "object": {"texture": 0.46, "shapes": 0.28, "pyramid": 0.21, "color": 0.05},
-    "color": {"color": 1.0},
 }
 
 
