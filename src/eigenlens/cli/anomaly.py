@@ -71,9 +71,6 @@ def train_detector(parameters: Mapping[str, Any]) -> None:
             detector, test.paths, test.labels, test.groups, good=flags.get("good")
         )
         warn_of_skipped(scores.skipped, "test image")
-    warn_of_cautions((scores or audit).cautions)
-    if audit.suspects:
-        note(f"Check whether these are good: {some(audit.suspects)}")
     if report is not None:
         audit.write_report(report, test=scores, title=output)
         note(f"Wrote {report}")
@@ -87,6 +84,9 @@ def train_detector(parameters: Mapping[str, Any]) -> None:
         say_tables([Table([*description.summary, *scores.summary()], "<<"), scores.class_table()])
     else:
         say_tables(description.tables())
+    warn_of_cautions((scores or audit).cautions)
+    if audit.suspects:
+        note(f"Check whether these are good: {some(audit.suspects)}")
 
 
 def _detector_from(flags: dict[str, Any]) -> Any:

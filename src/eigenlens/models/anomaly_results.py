@@ -8,9 +8,14 @@ import numpy as np
 from eigenlens._core.errors import InputError, UnreadableImageError
 from eigenlens.images.resize import resize
 
+_NEIGHBOURS = np.ones((3, 3))
+_HALO = 1 / 3  # of a peak; a gross defect lifts its surroundings over the threshold too
+
 
 class Region(NamedTuple):
     """A connected part of an image whose anomaly map is above the threshold.
+
+    Of such a part, only what reaches a third of its peak counts.
 
     Attributes
     ----------
@@ -97,7 +102,9 @@ class AnomalyAssessment:
             return []
         from scipy import ndimage
 
-        numbers, _ = ndimage.label(cells > self.threshold, np.ones((3, 3)))
+        numbers, n_parts = ndimage.label(cells > self.threshold, _NEIGHBOURS)
+        peaks = np.r_[np.inf, ndimage.maximum(cells, numbers, range(1, n_parts + 1))][numbers]
+        numbers, _ = ndimage.label(cells >= np.minimum(peaks, _HALO * peaks), _NEIGHBOURS)
         tall, wide = self.shapes[row] / cells.shape
         regions = []
         for number, (rows, columns) in enumerate(ndimage.find_objects(numbers), start=1):

@@ -18,6 +18,7 @@ from eigenlens.images.resize import resize
 from eigenlens.images.source import ImageSource
 from eigenlens.models.anomaly_results import AnomalyAssessment
 from eigenlens.storage.atomic import StrPath, atomic_write
+from eigenlens.storage.file_kinds import objection
 
 _LONGEST_SIDE = 4096
 # From clear through yellow to red, and never so opaque that it hides what it points at.
@@ -89,6 +90,11 @@ class HeatmapFolder:
         stem = Path(name).stem[:100]
         longer = f"{Path(name).absolute().parent.name[:100]}-{stem}"
         stems = chain([stem, longer], (f"{longer}-{number}" for number in count(2)))
-        stem = next(one for one in stems if one.casefold() not in self._taken)
-        self._taken.add(stem.casefold())
-        return self.folder / f"{stem}.png"
+        path = next(filter(self._is_free, (self.folder / f"{one}.png" for one in stems)))
+        self._taken.add(path.name.casefold())
+        return path
+
+    def _is_free(self, path: Path) -> bool:
+        """An earlier run's picture may be replaced, but nothing else."""
+        is_foreign = path.exists() and (path.is_dir() or objection(path, "picture") is not None)
+        return not is_foreign and path.name.casefold() not in self._taken

@@ -268,7 +268,8 @@ def evaluate_detector(
         raise InputError(
             f"There are {count(len(named), 'image')}, but {count(len(masks), 'mask')}."
         )
-    parts, errors, n_rows = list(detector.assess(named.source)), {}, 0
+    errors: dict[int, InputError] = {}
+    parts, n_rows = list(detector.assess(named.source)), 0
     for part in parts:
         errors |= {n_rows + row: error for row, error in part.errors.items()}
         n_rows += len(part.names)
