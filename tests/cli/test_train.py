@@ -192,7 +192,7 @@ def test_only_an_explicit_head_keeps_training_features(cli, photos, flags, head,
 
 
 def test_retraining_like_a_format_1_model_keeps_no_training_features(cli, photos):
-    old = Path(__file__).parents[1] / "fixtures" / "texture.model"
+    old = Path(__file__).parents[1] / "fixtures" / "recipe.model"
     assert cli("inspect", old, "--json").json["holds_training_features"]
     assert not cli("train", photos, "-o", "m", "--like", old, "--json").json[
         "holds_training_features"

@@ -56,7 +56,7 @@ def drawable_banks(model: Any) -> list[tuple[str, Any]]:
     elif hasattr(model, "extractor_"):
         banks = [(model.extractor_.describe(), model.extractor_)]
     elif hasattr(model, "filters_"):
-        banks = [(model.describe(), model)] if model.filters_ else []
+        banks = [(model.describe(), model)] if len(model.filters_) else []
     else:
         raise InputError(f"A {type(model).__name__} has no filters to plot.")
     if not banks:
