@@ -13,6 +13,7 @@ from eigenlens._core.checks import check_option
 from eigenlens._core.state import Saveable, expect, expect_type
 from eigenlens.features.base import Extractor
 from eigenlens.features.color import ColorHistogram
+from eigenlens.features.covariance import ContrastCovariance
 from eigenlens.features.fisher import GradientFisherVectors
 from eigenlens.features.pcanet.networks import PCANet, QPCANet
 from eigenlens.features.pcanet.settings import MAX_PATCH_VALUES
@@ -71,9 +72,17 @@ def _network(n_channels: int, **settings: Any) -> Extractor:
 
 
 def _orderless(**settings: Any) -> Callable[[int, int], Extractor]:
-    return lambda n_channels, _: _network(
-        n_channels, pooling="image", max_pixels=2**16 if n_channels == 1 else 12_288, **settings
-    )
+    def make(n_channels: int, side: int) -> Extractor:
+        n_scales = 2 if side < 80 else 3  # down to about 32 px
+        size = {"n_scales": n_scales, "max_pixels": 2**15 if n_channels == 1 else 2**13}
+        return _network(n_channels, pooling="image", **size | settings)
+
+    return make
+
+
+def _code_size(images: Images) -> Sizing:
+    """Colour codes cost most, and gain little from the finest scale."""
+    return _any_shape(images.side if images.is_grey else max(images.side / 2, min(images.side, 64)))
 
 
 def _grey_blocks(block_size: int, overlap: float) -> Extractor:
@@ -88,14 +97,11 @@ def _shapes(symmetric: bool) -> Callable[[int, int], Extractor]:
 
 
 INGREDIENTS = {
-    "texture": Ingredient(
-        "texture in any orientation",
-        _orderless(n_scales=3, symmetric=True, contrast_covariance=True),
-        lambda images: _any_shape(images.side),
-    ),
-    "upright": Ingredient(
-        "texture whose orientation matters",
-        _orderless(n_scales=3),
+    "texture": Ingredient("texture in any orientation", _orderless(symmetric=True), _code_size),
+    "upright": Ingredient("texture whose orientation matters", _orderless(), _code_size),
+    "contrast": Ingredient(
+        "how edges, spots and colours go together",
+        lambda *_: ContrastCovariance(),
         lambda images: _any_shape(images.side),
     ),
     "shapes": Ingredient(
@@ -123,15 +129,15 @@ INGREDIENTS = {
     ),
     "grain": Ingredient(  # one real code says less than four quaternion ones
         "fine grain in any orientation",
-        _orderless(n_scales=3, symmetric=True, patch_size=3),
+        _orderless(symmetric=True, patch_size=3, max_pixels=2**14),
         lambda images: _any_shape(images.side),
         lambda images: images.is_grey,
     ),
     "detail": Ingredient(
         "fine detail in any orientation",
-        _orderless(symmetric=True),
-        lambda images: _any_shape(2 * images.side),
-        lambda images: False,  # only an earlier recipe names it
+        _orderless(symmetric=True, n_scales=1),
+        lambda images: _any_shape(images.side),
+        lambda images: not images.is_grey and images.side > 80,
     ),
     "fine-layout": Ingredient(
         "the fine layout of aligned images",
