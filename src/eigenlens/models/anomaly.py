@@ -19,7 +19,7 @@ from eigenlens._core.parallel import even_size, map_in_rounds, serial_blas
 from eigenlens._core.state import Saveable, expect, expect_type
 from eigenlens._core.text import count, percent
 from eigenlens.features.base import with_image_tags
-from eigenlens.features.energies import CellEnergies
+from eigenlens.features.energies import CELL, CellEnergies
 from eigenlens.images.preprocess import Preprocessor
 from eigenlens.images.scan import Scan, scan
 from eigenlens.images.source import ImageSource, as_source
@@ -34,6 +34,7 @@ from eigenlens.models.anomaly_normality import (
     threshold_for,
 )
 from eigenlens.models.anomaly_probes import jittered
+from eigenlens.models.anomaly_registration import Registration, moved
 from eigenlens.models.anomaly_results import AnomalyAssessment, AnomalyNotes
 from eigenlens.models.anomaly_selection import (
     MAX_AREA,
@@ -147,6 +148,7 @@ class AnomalyDetector(OutlierMixin, BaseEstimator, Saveable):
                 found.source, preprocessor, groups, native, shapes, layouts, self.n_jobs
             )
             self.preprocessor_, self.extractor_ = reader.preprocessor, reader.extractor
+            self.registration_ = reader.registration
             scores, is_suspect = self._learn(reader, found.source, groups)
         good_scores = scores[~is_suspect & ~np.isnan(scores)]
         self.threshold_ = threshold_for(good_scores, self.false_alarm_rate)
@@ -275,7 +277,7 @@ class AnomalyDetector(OutlierMixin, BaseEstimator, Saveable):
 
     @property
     def _reader(self) -> CellReader:
-        return CellReader(self.preprocessor_, self.extractor_)
+        return CellReader(self.preprocessor_, self.registration_, self.extractor_)
 
     def check_state(self) -> None:
         """:meta private:"""
@@ -298,6 +300,10 @@ class AnomalyDetector(OutlierMixin, BaseEstimator, Saveable):
             part.means.shape in (shape, (len(part.means), shape[2]))
             for part in self.normality_.gaussians
         )
+        expect_type("the registration", self.registration_, Registration)
+        templates = self.registration_.down, self.registration_.across
+        sides = zip(templates, self.image_size_, strict=True)
+        expect(all(one is None or len(one) == n - 1 for one, n in sides), "a profile does not fit")
         expect(fits, "its Gaussians do not fit its cells")
 
     def __sklearn_tags__(self) -> Any:
@@ -326,14 +332,19 @@ class AnomalyDetector(OutlierMixin, BaseEstimator, Saveable):
         n, n_copies = len(learned), ceil(_JITTERED * len(learned))
         cells, sample = reader.room_for(n + n_copies), source.take(learned)
         reader.read_into(cells[:n], sample, self.n_jobs, task="Learning")
-        reader.read_into(cells[n:], sample.take(slice(n_copies)), self.n_jobs, jittered)
+        reader.read_into(
+            cells[n:],
+            sample.take(slice(n_copies)),
+            self.n_jobs,
+            lambda planes, row: reader.registered(jittered(planes, row)),
+        )
         originals = np.r_[:n, :n_copies]
         folds = folds_of(groups[learned])[originals]
         scores, is_suspect = np.full(len(source), np.nan), np.zeros(len(source), bool)
         # One gross outlier widens the scale enough to hide the next, so look more than once.
         for rounds_left in (2, 1, 0):
             fits = [cross_fit(kind, cells, folds, self.n_jobs) for kind in LAYOUTS[self.layout_]]
-            self.normality_, held_out = calibrate(fits, folds)
+            self.normality_, held_out = calibrate(fits, folds, n)
             scores[learned] = np.where(folds[:n] < 0, scores[learned], held_out[:n])
             is_new = suspects(scores[learned]) & (folds[:n] >= 0)
             left = np.where(is_new[originals], -1, folds)
@@ -341,6 +352,7 @@ class AnomalyDetector(OutlierMixin, BaseEstimator, Saveable):
                 break
             is_suspect[learned[is_new]], folds = True, left
         if (is_unseen := ~np.isin(groups, groups[learned])).any():
+            self.threshold_ = 0.0  # until these scores have set it
             scores[is_unseen] = -self.score_samples(source.take(is_unseen))
             is_suspect |= suspects(scores) & is_unseen
         return scores, is_suspect
@@ -351,6 +363,11 @@ class AnomalyDetector(OutlierMixin, BaseEstimator, Saveable):
             for error in part.errors.values():
                 raise error
             yield part
+
+    def _cell_map(self, planes: np.ndarray) -> np.ndarray:
+        down, across = self.registration_.shift_of(planes)
+        (cell_map,) = self.normality_.maps(self._reader.cells(moved(planes, down, across))[None])
+        return moved(cell_map, -((down + CELL // 2) // CELL), -((across + CELL // 2) // CELL))
 
     def _assess_chunk(self, source: ImageSource) -> AnomalyAssessment:
         reader, errors = self._reader, {}
@@ -364,7 +381,7 @@ class AnomalyDetector(OutlierMixin, BaseEstimator, Saveable):
             except InputError as error:
                 errors[row] = type(error)(*error.args)  # without the traceback's buffers
             else:
-                maps[row] = self.normality_.maps(reader.cells(reader.planes(image))[None])[0]
+                maps[row] = self._cell_map(reader.planes(image))
         names = [source.name(row) for row in range(len(source))]
         return AnomalyAssessment(names, errors, maps, shapes, self.threshold_)
 

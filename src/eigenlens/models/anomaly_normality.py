@@ -102,13 +102,26 @@ def cross_fit(
     return CrossFit(start.refitted(Moments.total(moments), weights), distances)
 
 
-def calibrate(fits: Sequence[CrossFit], folds: np.ndarray) -> tuple[Normality, np.ndarray]:
-    """The model, and each image's score under a model and a scale that its fold had no part in."""
+def calibrate(
+    fits: Sequence[CrossFit], folds: np.ndarray, n_originals: int
+) -> tuple[Normality, np.ndarray]:
+    """The model, and each image's score under a model and a scale that its fold had no part in.
+
+    The images after the first ``n_originals`` are changed copies.
+    """
     distances, scores = np.sum([fit.distances for fit in fits], axis=0), np.full(len(folds), np.nan)
+    is_original = np.arange(len(folds)) < n_originals
+
+    def scale(is_used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        originals = distances[is_used & is_original]
+        # The copies' full spread would blunt every edge; none of it would forgive no change.
+        spread = np.sqrt(_spread(originals) * _spread(distances[is_used]))
+        return originals.mean(axis=0), spread
+
     for fold in np.unique(folds[folds >= 0]):
-        centre, spread = _scale(distances[(folds >= 0) & (folds != fold)])
+        centre, spread = scale((folds >= 0) & (folds != fold))
         scores[folds == fold] = ((distances[folds == fold] - centre) / spread).max(axis=(1, 2))
-    return Normality(tuple(fit.gaussians for fit in fits), *_scale(distances[folds >= 0])), scores
+    return Normality(tuple(fit.gaussians for fit in fits), *scale(folds >= 0)), scores
 
 
 def suspects(scores: np.ndarray) -> np.ndarray:
@@ -130,7 +143,7 @@ def threshold_for(scores: np.ndarray, rate: float) -> float:
     return threshold + float(np.mean(tail[1:] - tail[0])) * max(-log(rate * (len(scores) + 1)), 0)
 
 
-def _scale(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _spread(distances: np.ndarray) -> np.ndarray:
     variances = smooth(distances.var(axis=0))
     variances = (1 - _POOLED_SPREAD) * variances + _POOLED_SPREAD * variances.mean()
-    return distances.mean(axis=0), np.sqrt(variances + _LEAST_SPREAD**2)
+    return np.sqrt(variances + _LEAST_SPREAD**2)

@@ -4,6 +4,8 @@ from math import hypot, pi, sqrt
 
 import numpy as np
 
+from eigenlens.models.anomaly_registration import moved
+
 N_PROBES = 6  # in each image
 _SMALLEST_RADIUS = 3  # pixels of the original image
 _SCRATCH_RADIUS = 1
@@ -46,13 +48,11 @@ def jittered(planes: np.ndarray, seed: int) -> np.ndarray:
     """A (C, H, W) image, a little shifted and blurred, and at an exposure that may clip."""
     rng, (_, height, width) = np.random.default_rng(seed), planes.shape
     down, across = np.rint(rng.uniform(-_SHIFT, _SHIFT, 2) * min(height, width)).astype(int)
-    rows = np.clip(np.arange(height) + down, 0, height - 1)
-    columns = np.clip(np.arange(width) + across, 0, width - 1)
-    moved = planes.take(rows, axis=1).take(columns, axis=2)
-    moved[:, 1:] += rng.uniform(0, 0.5) * (moved[:, :-1] - moved[:, 1:])
-    moved[..., 1:] += rng.uniform(0, 0.5) * (moved[..., :-1] - moved[..., 1:])
-    moved *= np.exp(rng.uniform(-_LOG_GAIN, _LOG_GAIN))
-    return np.minimum(moved, max(255, planes.max()), out=moved)
+    copy = moved(planes, down, across).copy()
+    copy[:, 1:] += rng.uniform(0, 0.5) * (copy[:, :-1] - copy[:, 1:])
+    copy[..., 1:] += rng.uniform(0, 0.5) * (copy[..., :-1] - copy[..., 1:])
+    copy *= np.exp(rng.uniform(-_LOG_GAIN, _LOG_GAIN))
+    return np.minimum(copy, max(255, planes.max()), out=copy)
 
 
 def _blob(

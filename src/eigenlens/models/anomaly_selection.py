@@ -22,6 +22,7 @@ from eigenlens.models.anomaly_normality import (
     one_of_each_first,
 )
 from eigenlens.models.anomaly_probes import with_probes
+from eigenlens.models.anomaly_registration import Registration, moved
 
 STEP = 4 * CELL  # sides are multiples of this, so that zones can tile them
 MAX_AREA = 2**20  # a mean for each cell must fit in a model of 10 MB
@@ -31,7 +32,7 @@ _N_FOR_FILTERS = 12  # images
 _N_TRIED = 30
 _N_PROBED = 12
 # What a choice must gain, in the share of probes found, to be worth its time.
-_MARGIN = 0.03
+_LAYOUT_MARGIN = 0.03
 _MARGIN_FROM_HALF = 0.15  # few cameras resolve single pixels, so half the size loses little
 
 Shape = tuple[int, int]
@@ -39,18 +40,20 @@ Shape = tuple[int, int]
 
 @dataclass(frozen=True)
 class CellReader:
-    """Reads images at an extractor's size, and encodes them."""
+    """Reads images at an extractor's size, undoes their shifts, and encodes them."""
 
     preprocessor: Preprocessor
+    registration: Registration
     extractor: CellEnergies
 
     @classmethod
     def learn(cls, source: ImageSource, preprocessor: Preprocessor, shape: Shape) -> "CellReader":
-        """Learn filters at ``shape`` from the first images of ``source``."""
+        """Learn at ``shape`` from the first images of ``source``."""
         preprocessor = replace(preprocessor, min_side=min(shape))
         sample = preprocessor.source(source).take(slice(_N_FOR_FILTERS))
         images = [resize(image, shape) for image in preprocessor.read_all(sample)]
-        return cls(preprocessor, CellEnergies().fit_sample(images, preprocessor))
+        registration = Registration.learn(list(as_planes(images)))
+        return cls(preprocessor, registration, CellEnergies().fit_sample(images, preprocessor))
 
     @property
     def shape(self) -> Shape:
@@ -60,6 +63,9 @@ class CellReader:
     def planes(self, image: np.ndarray) -> np.ndarray:
         """A preprocessed image as (C, H, W) at the working size."""
         return as_planes([resize(image, self.shape)])[0]
+
+    def registered(self, planes: np.ndarray) -> np.ndarray:
+        return moved(planes, *self.registration.shift_of(planes))
 
     def cells(self, planes: np.ndarray) -> np.ndarray:
         """(h, w, features)."""
@@ -78,7 +84,8 @@ class CellReader:
 
         def fill(rows: range) -> None:
             for row in rows:
-                out[row] = self.cells(change(self.planes(self.preprocessor.read(source, row)), row))
+                planes = self.registered(self.planes(self.preprocessor.read(source, row)))
+                out[row] = self.cells(change(planes, row))
 
         list(map_chunks(fill, spans(len(source), 3), n_jobs=n_jobs, task=task, total=len(source)))
         return out
@@ -121,15 +128,15 @@ def choose(
     layouts: list[str],
     n_jobs: int | None,
 ) -> Choice:
-    """The layout is chosen at the first size. Later entries cost more, so they must gain more."""
+    """The layout is chosen at the first size. Later entries cost more, so they must find more."""
     rows = one_of_each_first(groups)[:_N_TRIED]
     trial = partial(_trial, source.take(rows), groups[rows], native, n_jobs)
     best, *others = trial(CellReader.learn(source, preprocessor, shapes[0]), layouts)
     for other in others:
-        best = other if other.found > best.found + _MARGIN else best
+        best = other if other.found > best.found + _LAYOUT_MARGIN else best
     for shape in shapes[1:]:
         is_halved = prod(best.reader.shape) > prod(native) / 5
-        if (needed := best.found + (_MARGIN_FROM_HALF if is_halved else _MARGIN)) < 1:
+        if (needed := best.found + _MARGIN_FROM_HALF * is_halved) < 1:
             (other,) = trial(CellReader.learn(source, preprocessor, shape), [best.layout])
             best = other if other.found > needed else best
     return best
@@ -155,13 +162,11 @@ def _trial(
     kinds = dict.fromkeys(kind for layout in layouts for kind in LAYOUTS[layout])
     fits = {kind: cross_fit(kind, cells, folds, n_jobs) for kind in kinds}
     distances = {kind: fit.gaussians.distances(probes) for kind, fit in fits.items()}
-    down, across = np.moveaxis([centres[row] // CELL for row in range(len(probed))], 2, 0).astype(
-        int
-    )
+    down, across = np.array([centres[row] // CELL for row in sorted(centres)], int).T
     choices = []
     for layout in layouts:
-        normality, scores = calibrate([fits[kind] for kind in LAYOUTS[layout]], folds)
+        normality, scores = calibrate([fits[kind] for kind in LAYOUTS[layout]], folds, len(folds))
         maps = normality.standardised([distances[kind] for kind in LAYOUTS[layout]])
-        peaks = maps[np.arange(len(probed))[:, None], down, across]
+        peaks = maps[np.arange(len(probed)), down, across]
         choices.append(Choice(reader, layout, float((peaks[..., None] > scores).mean())))
     return choices

@@ -106,10 +106,12 @@ SCHEMA = {
     ),
     "zone_gaussians": Entry("heads.gaussians:ZoneGaussians", "means whiteners"),
     "mixture_gaussians": Entry("heads.gaussians:MixtureGaussians", "means whiteners"),
+    "registration": Entry("models.anomaly_registration:Registration", "down across"),
     "normality": Entry("models.anomaly_normality:Normality", "gaussians centre spread"),
     "anomaly_detector": Entry(
         "models.anomaly:AnomalyDetector",
-        "threshold_ layout_ typical_shape_ n_images_ cautions_ preprocessor_ extractor_ normality_",
+        "threshold_ layout_ typical_shape_ n_images_ cautions_ "
+        "preprocessor_ registration_ extractor_ normality_",
     ),
     "surroundings": Entry(
         "features.surroundings:Surroundings",
