@@ -16,7 +16,7 @@ from eigenlens._core.checks import check_pair
 from eigenlens._core.devices import batch_factor
 from eigenlens._core.errors import InputError
 from eigenlens._core.matrix import StackedMatrix, StoredMatrix, concatenate, stack
-from eigenlens._core.parallel import even_size, map_chunks, spans
+from eigenlens._core.parallel import even_size, map_chunks, serial_blas, spans
 from eigenlens._core.state import Saveable, expect, expect_type
 from eigenlens.features.planes import as_planes
 from eigenlens.images.preprocess import Preprocessor, Sizing
@@ -173,7 +173,8 @@ class Extractor(TransformerMixin, BaseEstimator, Saveable):
             self.check_size(*shape[:2])
         runs = batches(images, self.bytes_a_pixel() / batch_factor(self.device))
         chunks = (stack(self.pool(self.encode(as_planes(run)))) for run in runs)
-        return stack(self.finish(concatenate(chunks, len(images)).segments))
+        with serial_blas():  # threads only slow products this small
+            return stack(self.finish(concatenate(chunks, len(images)).segments))
 
     def check_state(self) -> None:
         expect_type("an extractor's preprocessor", self.preprocessor_, Preprocessor)

@@ -71,6 +71,9 @@ class ContrastCovariance(Extractor):
                 f"contrast_covariance needs at least 4x4 pixels, not images of {height}x{width}."
             )
 
+    def bytes_a_pixel(self) -> float:
+        return 48
+
     def describe(self) -> str:
         return "contrast covariance"
 

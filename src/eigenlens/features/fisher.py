@@ -136,6 +136,9 @@ class GradientFisherVectors(Extractor):
         if min(height, width) < (SPAN + 1) * self.cell_size:
             raise InputError(f"Cells of {self.cell_size} px do not fit images of {height}x{width}.")
 
+    def bytes_a_pixel(self) -> float:
+        return 16 + 512 / self.cell_size**2
+
     def describe(self) -> str:
         return "gradient Fisher vectors"
 

@@ -4,7 +4,7 @@ from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import block_diag, qr, solve_triangular
+from scipy.linalg import block_diag
 
 from eigenlens._core.checks import check_between, check_integer
 from eigenlens._core.errors import InputError
@@ -13,6 +13,7 @@ from eigenlens._core.matrix import (
     ArrayMatrix,
     FeatureMatrix,
     Quantised,
+    StoredMatrix,
     centred,
     merged,
     segments_of,
@@ -22,7 +23,7 @@ from eigenlens._core.state import expect, expect_array, expect_type
 from eigenlens.heads.base import Head
 from eigenlens.heads.folds import balanced_blocks, held_out_folds, spread_sample
 from eigenlens.heads.kernel import MANY_FEATURES
-from eigenlens.heads.nuisance import removal
+from eigenlens.heads.nuisance import removal, whitening
 from eigenlens.heads.ridge import ExactRidge, Nystroem, best_fit
 
 _ALPHAS = (0.02, 0.1, 0.5, 2.5)
@@ -149,7 +150,7 @@ class CompactRidgeClassifier(Head):
             held = next(iter(held_out_folds(labels, groups)), held)
             pool = np.random.default_rng(0).permutation(np.setdiff1d(rows, held))
             rows = pool[spread_sample(labels[pool], _LANDMARKS)]
-        landmarks = X.take(rows)
+        landmarks = X if is_exact and not _is_halved(X) else X.take(rows)
         strength = self._strength(landmarks, is_exact)
         landmarks = merged(landmarks)
         linear = _LinearKernel(landmarks, _check_nuisance(nuisance, X.shape[1]))
@@ -160,8 +161,11 @@ class CompactRidgeClassifier(Head):
         targets = (labels[:, None] == np.arange(len(priors))) - priors
         alphas = _ALPHAS if self.alpha is None else (float(self.alpha),)
         if is_exact:
-            hidden = (hidden - hidden_mean) * scales
-            gram = hidden @ hidden.T + linear.gram + 1
+            hidden -= hidden_mean
+            hidden *= scales
+            gram = hidden @ hidden.T
+            gram += linear.gram
+            gram += 1
             alpha = _choose_alpha(gram, targets, labels, groups, weights, alphas)
             solved = best_fit(
                 partial(
@@ -277,19 +281,16 @@ class _LinearKernel:
 def _principal_duals(gram: np.ndarray, n_components: int) -> np.ndarray:
     """Coefficients of an orthonormal basis of the leading components, by subspace iteration."""
     basis = np.random.default_rng(0).standard_normal((len(gram), n_components)).astype(gram.dtype)
-    if not n_components:
-        return basis
     for _ in range(3):
-        basis = qr(gram @ basis, mode="economic", check_finite=False)[0]
-    within = np.float64(basis.T @ (gram @ basis)) + 1e-5 * len(gram) * np.eye(n_components)
-    duals = solve_triangular(np.linalg.cholesky(within), basis.T, lower=True, check_finite=False).T
-    return duals / np.sqrt(float(gram.diagonal().mean()) or 1)
+        basis = gram @ basis
+        basis = basis @ whitening(basis.T @ basis, 1e-12).T.astype(gram.dtype)
+    return basis @ whitening(basis.T @ (gram @ basis), 1e-5 * len(gram)).T
 
 
 def _hidden_scales(hidden: np.ndarray, strength: float) -> np.ndarray:
     scales = np.full(hidden.shape[1], np.sqrt(strength), np.float32)
     if len(scales):
-        spread = float(hidden[:, -_N_DIRECTIONS:].var(axis=0).sum())
+        spread = float(hidden[:_ALPHA_SAMPLE, -_N_DIRECTIONS:].var(axis=0).sum())
         scales[-_N_DIRECTIONS:] *= np.sqrt(_EVEN_SHARE / max(spread, 1.0))
     return scales
 
@@ -311,6 +312,10 @@ def _choose_alpha(
         ExactRidge, gram[np.ix_(rows, rows)], targets[rows], blocks, weights=weights[rows]
     )
     return best_fit(fit, alphas).alpha
+
+
+def _is_halved(X: FeatureMatrix) -> bool:
+    return isinstance(X, StoredMatrix) and any(a.dtype == np.float16 for a in X.arrays())
 
 
 def _check_nuisance(nuisance: Any, n_features: int) -> np.ndarray:

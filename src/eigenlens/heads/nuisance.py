@@ -7,7 +7,6 @@ into its weights.
 """
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
 
 STRENGTH = 1e4
 
@@ -17,9 +16,14 @@ def removal(among: np.ndarray, products: np.ndarray, variance: float) -> np.ndar
 
     Given ``D`` itself as the products, it is the ``R`` with ``S = I - R'R``.
     """
-    if not len(among):
-        return products
-    floor = max(len(among) * variance / STRENGTH, 1e-6 * float(among.trace()), 1e-30)
-    factor = cholesky(among + floor * np.eye(len(among)), lower=True, check_finite=False)
-    inverse = solve_triangular(factor, np.eye(len(among)), lower=True, check_finite=False)
-    return inverse.astype(products.dtype) @ products
+    floor = max(len(among) * variance / STRENGTH, 1e-30)
+    return whitening(among, floor).astype(products.dtype) @ products
+
+
+def whitening(gram: np.ndarray, floor: float) -> np.ndarray:
+    """``W``, such that ``W (gram + floor) W' = I``. The floor is raised above any rounding.
+
+    NumPy's solvers, not SciPy's: each has a BLAS whose idle threads would slow the other's.
+    """
+    floor = max(floor, 2e-7 * float(gram.trace()))
+    return np.linalg.inv(np.linalg.cholesky(gram + floor * np.eye(len(gram))))
