@@ -59,7 +59,7 @@ def fit_transform_matrix(
         n_steps = solvers.TEXTBOOK_STEPS if solver.n_steps is None else solver.n_steps
         T, steps = solvers.textbook(T, blocks, n_steps)
     elif len(blocks) > 2 and solver.n_steps != 0:
-        n_steps = solver.n_steps or (5 if T.size > 1000 else 25)
+        n_steps = solver.n_steps or (3 if T.size > 1000 else 25)
         T, steps = solvers.refine(T, blocks, energies, noise, solver.power, n_steps)
     T = T / solvers.spectral_norm(T)
     T, images = span.lift(T), span.coordinates @ T.T

@@ -58,16 +58,19 @@ def subgradient(T: np.ndarray, blocks: Sequence[np.ndarray]) -> tuple[Norms, np.
 def loss(
     T: np.ndarray, blocks: Sequence[np.ndarray], energies: np.ndarray, noise: float, power: float
 ) -> tuple[float, np.ndarray, Norms]:
-    """The fast solver's loss, its gradient, and equation 1; the rows are on their principal axes.
+    """The fast solver's loss, its gradient, and equation 1 at spectral norm 1.
 
     The loss is the logarithm of ``equation 1 + sqrt(noise) |T|_*`` over the power mean of the
     singular values of ``T Y``. The added norm is what a class of pure noise would cost. At power 1
     this is the scale-free gap, least when ``T`` has rank 1; any lower power keeps every direction.
+    The rows are on their principal axes.
     """
     rows = np.vstack(blocks)
     images = np.split(rows @ T.T, np.cumsum([len(block) for block in blocks[:-1]]))
     class_norms, polars = zip(*map(nuclear_norm, images), strict=True)
-    noise_norm, noise_gradient = nuclear_norm(T)
+    gains, turn = leading_eigenpairs(T @ T.T)
+    gains = np.sqrt(gains)  # the singular values of T
+    noise_norm, noise_gradient = gains.sum(), (turn / gains) @ turn.T @ T
     weighted = T * energies
     squares, axes = leading_eigenpairs(weighted @ T.T)
     singular = np.sqrt(squares)
@@ -76,7 +79,7 @@ def loss(
     pull = 1 / (singular * cost) + singular ** (power - 2) / np.sum(singular**power)
     gradient = (np.vstack(polars).T @ rows + np.sqrt(noise) * noise_gradient) / cost
     gradient -= (axes * pull) @ axes.T @ weighted
-    return np.log(cost / _power_mean(singular, power)), gradient, terms
+    return np.log(cost / _power_mean(singular, power)), gradient, Norms(*np.divide(terms, gains[0]))
 
 
 def _power_mean(values: np.ndarray, power: float) -> float:

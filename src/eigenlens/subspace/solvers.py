@@ -68,8 +68,7 @@ def refine(
         return len(T) * value, len(T) * (gradient * scale).ravel()
 
     def record(variables: np.ndarray) -> None:
-        size = spectral_norm(variables.reshape(T.shape) * scale)
-        history.append(Norms(*(term / size for term in latest)))
+        history.append(Norms(*latest))
 
     options = {"maxiter": n_steps, "maxcor": 5}
     found = optimize.minimize(

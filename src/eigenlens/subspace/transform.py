@@ -19,6 +19,8 @@ class LowRankTransform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     """A linear map under which each class has low rank and the classes are nearly orthogonal.
 
     It lowers ``sum_c |T Y_c|_* - |T Y|_*`` subject to ``|T|_2 = 1`` (Qiu and Sapiro, equation 1).
+    With about as many features as samples, or more, the fast solver also mixes in a regression on
+    the labels, so that new samples land near the training samples of their class.
 
     Parameters
     ----------
@@ -33,7 +35,7 @@ class LowRankTransform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         From 0 to 0.9: how strongly the fast solver favours the directions that separate best. By
         default 0.5 for two classes, and 0 for more, where it would shrink the harder classes.
     max_iter : int, optional
-        The solver's steps: by default 5 of L-BFGS (25 if ``T`` is tiny), or 100 subgradient steps.
+        The solver's steps: by default 3 of L-BFGS (25 if ``T`` is tiny), or 100 subgradient steps.
 
     Attributes
     ----------
@@ -69,7 +71,17 @@ class LowRankTransform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         self.max_iter = max_iter
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn from samples ``X`` of shape (n_samples, n_features) and their labels ``y``."""
+        """Learn the transform.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+
+        Returns
+        -------
+        self
+        """
         matrix = check_samples(self, X, reset=True)
         inputs.check_size(matrix)
         classes, labels = check_labels(y, len(matrix))
