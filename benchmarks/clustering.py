@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from benchmarks.low_rank.clustering import error
 from benchmarks.tiles import write_tiles
 from eigenlens import ImageClusterer, find_images
 
-N_SEEDS = 3
 N_FILES = (1_000, 10_000, 100_000)
 
 
@@ -49,17 +47,14 @@ SETS = {
 }
 
 
-def agreement(name: str, method: str, n_seeds: int) -> dict[str, Any]:
+def agreement(name: str, seed: int) -> dict[str, Any]:
     images, labels = SETS[name]()
-    models = [
-        ImageClusterer(len(set(labels)), method=method, random_state=seed).fit(images)
-        for seed in range(n_seeds)
-    ]
+    model = ImageClusterer(len(set(labels)), random_state=seed).fit(images)
     return {
         "size": f"{len(labels):,} / {len(set(labels))}",
-        "features": models[0].features_,
-        "right": fmean(100 - error(labels, model.labels_) for model in models),
-        "nmi": fmean(normalized_mutual_info_score(labels, model.labels_) for model in models),
+        "features": model.features_,
+        "right": 100 - error(labels, model.labels_),
+        "nmi": normalized_mutual_info_score(labels, model.labels_),
     }
 
 
@@ -75,18 +70,19 @@ def times(n_files: int) -> list[str]:
 def main(words: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", nargs="*", choices=SETS, default=list(SETS))
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--files", nargs="*", type=int, default=N_FILES, help="sizes to time")
     parser.add_argument("--fresh", action="store_true", help="first forget every stored cell")
     arguments = parser.parse_args(words)
     store, rows = Store("clustering", fresh=arguments.fresh), []
     for name in arguments.sets:
-        cells = [
-            store.cell((name, method), partial(agreement, name, method, n_seeds))
-            for method, n_seeds in (("neighbors", N_SEEDS), ("ridge", 1))
-        ]
-        scores = (f"{cell['right']:.1f} / {cell['nmi']:.2f}" for cell in cells)
+        cells = [store.cell((name, n), partial(agreement, name, n)) for n in range(arguments.seeds)]
+        scores = (
+            harness.mean_and_spread([cell[score] for cell in cells], digits=digits)
+            for score, digits in (("right", 1), ("nmi", 2))
+        )
         rows.append([name, cells[0]["size"], cells[0]["features"], *scores])
-    header = "Set", "Images / classes", "Features", "Default", '`method="ridge"`'
+    header = "Set", "Images / classes", "Features", "In the right cluster (%)", "NMI"
     print(markdown_table(header, rows), end="\n\n")
     rows = [store.cell((n_files,), partial(times, n_files)) for n_files in arguments.files]
     print(markdown_table(["JPEG tiles of 64 px", "`cluster`", "`train`", "Ratio"], rows))

@@ -14,6 +14,7 @@ from eigenlens.features.base import with_image_tags
 from eigenlens.features.edges import EdgeDirections, GreyPixels, alignment
 from eigenlens.features.planes import as_planes
 from eigenlens.features.union import WeightedUnion
+from eigenlens.images.perturb import PERTURBATIONS, Perturbation
 from eigenlens.images.preprocess import resize_all
 from eigenlens.images.scan import Scan, scan
 from eigenlens.images.source import ImageSource
@@ -39,7 +40,7 @@ _ALIGNED = 0.04  # faces and digits give over 0.1, and textures and aerial tiles
 _ALIGNMENT_SAMPLE = 128
 _AXES_SAMPLE, _PRINCIPAL_AXES, _KEPT_AXES = 1024, 384, 128
 _PERTURBED = 160  # a smaller set spans too few of the directions that they move it along
-_SHRINKAGE = 0.01
+_SHRINKAGE = 0.03
 _ROWS_AT_ONCE = 4096
 
 
@@ -54,10 +55,10 @@ class ImageClusterer(ClusterMixin, BaseEstimator):
     ----------
     n_clusters : int, default=8
     features : str, extractor, scikit-learn transformer, or list of those, default="auto"
-        What to compare: "texture", made steady against light, colour casts, noise and turns;
-        "edges", their direction pixel by pixel, for aligned images under changing light; "layout",
-        PCANet's block histograms, for aligned images that shift a little; "color"; or "pixels".
-        "auto" takes "edges" if the images share a layout, and "texture" otherwise.
+        What to compare: "texture", with local shapes, steady against light, colour casts, noise and
+        turns; "edges", their direction pixel by pixel, for aligned images under changing light;
+        "layout", PCANet's block histograms, for aligned images that shift a little; "color"; or
+        "pixels". "auto" takes "edges" if the images share a layout, and "texture" otherwise.
     method : {"neighbors", "ridge", "shape", "rssc"}, default="neighbors"
         "neighbors" learns a metric from each image's nearest neighbours, averages the images over
         them, and ends with k-means. The others are those of `LowRankSubspaceClustering`.
@@ -206,8 +207,10 @@ def _named_features(name: str, found: Scan) -> dict[str, Any]:
     """The parameters of `ImageFeatures` that give one of `FEATURES`."""
     if name in _EXTRACTORS:
         return {"features": _EXTRACTORS[name](), "image_size": GreyPixels.largest_side}
-    sizing = INGREDIENTS[name].sizing(Images(found.typical_shape, False, found.is_grey))
-    return {"recipe": Recipe("texture", {name: 1.0}, {name: sizing})}
+    images = Images(found.typical_shape, False, found.is_grey)
+    shares = {"texture": 0.55, "shapes": 0.45} if name == "texture" else {name: 1.0}
+    sizings = {ingredient: INGREDIENTS[ingredient].sizing(images) for ingredient in shares}
+    return {"recipe": Recipe("texture", shares, sizings)}
 
 
 def _changes(
@@ -222,26 +225,32 @@ def _changes(
     def of(rows: range) -> np.ndarray:
         rng, own = np.random.default_rng(rows.start), np.asarray(rows)
         images = resize_all(union.preprocessor.read_all(source.take(own)), union.sizings)[0]
-        copies = [copy for image in images for copy in _copies(image, rng)]
+        copies = [nuisance(image, rng) for image in images for nuisance in _NUISANCES]
         return union(copies).dot(basis) - features.take(own).dot(basis).repeat(
-            len(copies) // len(own), axis=0
+            len(_NUISANCES), axis=0
         )
 
     chunks = spans(_PERTURBED, 8)
     return np.vstack(list(map_chunks(of, chunks, n_jobs=n_jobs)))
 
 
-def _copies(image: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """As another camera or day might show it. No crops: they would hide what fills a scene."""
-    pixels, n_channels = image.astype(np.float32), image.shape[2]
-    grey = pixels.mean(axis=2, keepdims=True)
-    gamma, gain = np.exp(rng.uniform((-0.4, -0.3), (0.4, 0.2))).tolist()
-    copies = [
-        255 * gain * np.sign(pixels) * np.abs(pixels / 255) ** gamma,
-        pixels * np.exp(rng.normal(0, 0.1, n_channels)) + rng.normal(0, 8, n_channels),
-        grey + (pixels - grey) * rng.uniform(0.3, 1.7),
-        pixels + rng.uniform(1, 6) * rng.standard_normal(pixels.shape, np.float32),
-        ndimage.rotate(pixels, rng.uniform(10, 80), reshape=False, order=1, mode="reflect"),
-    ]
-    are_bytes = image.dtype == np.uint8
-    return [(c.clip(0, 255).round() if are_bytes else c).astype(image.dtype) for c in copies]
+def _tint(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    gains, offsets = rng.standard_normal((2, image.shape[2]), np.float32)
+    return image * np.exp(0.1 * gains) + 8 * offsets
+
+
+def _saturation(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    grey = image.mean(axis=2, keepdims=True, dtype=np.float32)
+    return grey + (image - grey) * rng.uniform(0.3, 1.7)
+
+
+def _turn(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return ndimage.rotate(image, rng.uniform(10, 80), reshape=False, order=1, mode="reflect")
+
+
+# With no labels to overrule them, colour and direction need larger changes than a classifier's
+# perturbations make. Crops, blur and JPEG are left out: they hide what tells scenes apart.
+_NUISANCES = [
+    *(PERTURBATIONS[name] for name in ("exposure", "contrast", "noise")),
+    *(Perturbation(change, ()) for change in (_tint, _saturation, _turn)),
+]
