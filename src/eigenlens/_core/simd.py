@@ -234,6 +234,12 @@ def aligned(scratch: Any) -> Any:
 
 
 @inlined
+def add_products(x: Any, y: Any, factor: Any, x_sum: Any, y_sum: Any) -> tuple[Any, Any]:
+    """Two sums that share a factor, which is then loaded once."""
+    return multiply_add(x, factor, x_sum), multiply_add(y, factor, y_sum)
+
+
+@inlined
 def run_sum(array: Any, index: int, length: int) -> Any:
     """In each lane, the sum of ``length`` consecutive values from that lane's own."""
     sums = load(array, index)

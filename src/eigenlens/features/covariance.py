@@ -16,6 +16,7 @@ from eigenlens._core.jit import inlined, kernel
 from eigenlens._core.matrix import ArrayMatrix, StoredMatrix
 from eigenlens._core.simd import (
     LANES,
+    add_products,
     aligned,
     element,
     load,
@@ -25,6 +26,7 @@ from eigenlens._core.simd import (
     splat,
     square_root,
     store,
+    total,
 )
 from eigenlens.features.base import Extractor
 from eigenlens.features.color import check_color_axes, color_axes, project
@@ -50,10 +52,9 @@ class ContrastCovariance(Extractor):
 
     def pool(self, maps: np.ndarray) -> list[StoredMatrix]:
         """The measures' covariance matrix, and below it their means."""
-        measures = maps.reshape(*maps.shape[:2], -1)
-        means = measures @ np.full((measures.shape[2], 1), 1 / measures.shape[2], np.float32)
-        covariances = (measures - means) @ measures.mT / measures.shape[2]
-        return [ArrayMatrix(np.hstack([covariances, means.mT]).reshape(len(maps), -1))]
+        moments = np.empty((len(maps), maps.shape[1] + 1, maps.shape[1]), np.float32)
+        _moments(np.ascontiguousarray(maps).reshape(*maps.shape[:2], -1), moments)
+        return [ArrayMatrix(moments.reshape(len(maps), -1))]
 
     def finish(self, pooled: list[Any]) -> list[StoredMatrix]:
         moments = pooled[0].array
@@ -72,13 +73,47 @@ class ContrastCovariance(Extractor):
             )
 
     def bytes_a_pixel(self) -> float:
-        return 48
+        return 32
 
     def describe(self) -> str:
         return "contrast covariance"
 
     def check_learned(self) -> None:
         check_color_axes(self.axes_, self.preprocessor_.n_channels)
+
+
+@kernel
+def _moments(measures: np.ndarray, out: np.ndarray) -> None:
+    """Covariances, two rows by four at a time, and in the last row the means."""
+    n_images, size, n_cells = measures.shape
+    stride = (n_cells // LANES + 1 | 1) * LANES  # odd, so that rows do not collide in the cache
+    centred = aligned(np.zeros((size + 2) * stride + LANES, np.float32))
+    for image in range(n_images):
+        for row in range(size):
+            values, target = measures[image, row], centred[row * stride :]
+            for at in range(n_cells):
+                target[at] = values[at] - values[0]
+            sums = splat(0)
+            for at in range(0, n_cells, LANES):
+                sums = sums + load(target, at)
+            out[image, size, row] = total(sums) / n_cells
+            mean = out[image, size, row]
+            for at in range(n_cells):
+                target[at] -= mean
+            out[image, size, row] += values[0]
+        for row in range(0, size, 2):
+            for column in range(row, size, 4):
+                a = b = c = d = e = f = g = h = splat(0)
+                for at in range(0, n_cells, LANES):
+                    x, y = load(centred, row * stride + at), load(centred, (row + 1) * stride + at)
+                    a, e = add_products(x, y, load(centred, column * stride + at), a, e)
+                    b, f = add_products(x, y, load(centred, (column + 1) * stride + at), b, f)
+                    c, g = add_products(x, y, load(centred, (column + 2) * stride + at), c, g)
+                    d, h = add_products(x, y, load(centred, (column + 3) * stride + at), d, h)
+                for number, sums in enumerate((a, b, c, d, e, f, g, h)):
+                    i, j = row + number // 4, column + number % 4
+                    if j < size:
+                        out[image, i, j] = out[image, j, i] = total(sums) / n_cells
 
 
 @kernel

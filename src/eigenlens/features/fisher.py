@@ -18,6 +18,7 @@ from eigenlens._core.jit import inlined, kernel
 from eigenlens._core.matrix import ArrayMatrix, StoredMatrix
 from eigenlens._core.simd import (
     LANES,
+    aligned,
     element,
     largest,
     load,
@@ -40,6 +41,7 @@ TEMPERATURE = 3  # softer shares than the mixture's own are steadier
 FLAT = 1.0  # a mean gradient, in levels, below which a descriptor fades out
 _SAMPLE, _ROUNDS = 8192, 8
 _TILE = 4  # descriptors whose sums share registers
+_RUN = 64  # descriptors that stay in the nearest cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,10 +118,9 @@ class GradientFisherVectors(Extractor):
 
     def pool(self, maps: Shapes) -> list[StoredMatrix]:
         """Each Gaussian's share of the descriptors, and of their moments."""
-        n, n_descriptors, _ = maps.shares.shape
-        counts = np.ones(n_descriptors, np.float32) @ maps.shares
-        sums = maps.shares.transpose(0, 2, 1) @ maps.moments
-        return [ArrayMatrix(np.hstack([counts, sums.reshape(n, -1)]))]
+        sums = np.zeros((len(maps.shares), SIZE * (1 + 2 * SIZE)), np.float32)
+        _add_up(maps.shares, maps.moments, sums)
+        return [ArrayMatrix(sums)]
 
     def finish(self, pooled: list[Any]) -> list[StoredMatrix]:
         """Signed roots of the log-likelihood's gradient in each mean and deviation."""
@@ -137,7 +138,7 @@ class GradientFisherVectors(Extractor):
             raise InputError(f"Cells of {self.cell_size} px do not fit images of {height}x{width}.")
 
     def bytes_a_pixel(self) -> float:
-        return 16 + 512 / self.cell_size**2
+        return 8 + 256 / self.cell_size**2
 
     def describe(self) -> str:
         return "gradient Fisher vectors"
@@ -288,14 +289,16 @@ def _share_out(
                     store(tile, member * LENGTH + piece, values)
                     energy = multiply_add(values, values, energy)
                 shares[image, first + member, 0] = 1 / np.sqrt(total(energy) / LENGTH + FLAT)
-            _multiply(tile, 0, LENGTH, axes, table[first, 2] * LENGTH * SIZE, sums)
+            _multiply(
+                tile, (0, LENGTH, 1), axes, (table[first, 2] * LENGTH * SIZE, SIZE), LENGTH, sums
+            )
             for member in range(_TILE):
                 scale = splat(shares[image, first + member, 0])
                 for half in (0, LANES):
                     point = load(sums, member * SIZE + half) * scale - load(centre, half)
                     store(moments, (out + member) * 2 * SIZE + half, point)
                     store(moments, (out + member) * 2 * SIZE + SIZE + half, point * point)
-            _multiply(moments, out * 2 * SIZE, 2 * SIZE, logits, 0, sums)
+            _multiply(moments, (out * 2 * SIZE, 2 * SIZE, 1), logits, (0, SIZE), 2 * SIZE, sums)
             for member in range(_TILE):
                 a = load(sums, member * SIZE) + load(logits, 2 * SIZE * SIZE)
                 b = load(sums, member * SIZE + LANES) + load(logits, 2 * SIZE * SIZE + LANES)
@@ -306,16 +309,48 @@ def _share_out(
                 store(shares, (out + member) * SIZE + LANES, b * scale)
 
 
+@kernel
+def _add_up(shares: np.ndarray, moments: np.ndarray, out: np.ndarray) -> None:
+    """Each row of ``out`` gains the sums of the shares, and then ``shares.T @ moments``."""
+    n_images, n_descriptors, _ = shares.shape
+    sums = aligned(np.empty(_TILE * SIZE + LANES, np.float32))
+    for image in range(n_images):
+        origin, stop = image * out.shape[1], (image + 1) * n_descriptors
+        for first in range(image * n_descriptors, stop, _RUN):
+            length = min(_RUN, stop - first)
+            for half in (0, LANES):
+                counts = load(out, origin + half)
+                for at in range(first * SIZE + half, (first + length) * SIZE, SIZE):
+                    counts = counts + load(shares, at)
+                store(out, origin + half, counts)
+            for word in range(0, SIZE, _TILE):
+                for half in (0, SIZE):
+                    left, right = (
+                        (first * SIZE + word, 1, SIZE),
+                        (first * 2 * SIZE + half, 2 * SIZE),
+                    )
+                    _multiply(shares, left, moments, right, length, sums)
+                    for piece in range(0, _TILE * SIZE, LANES):
+                        at = origin + SIZE + (word + piece // SIZE) * 2 * SIZE + half + piece % SIZE
+                        store(out, at, load(out, at) + load(sums, piece))
+
+
 @inlined
 def _multiply(
-    rows: np.ndarray, at: int, length: int, matrix: np.ndarray, origin: int, out: np.ndarray
+    rows: np.ndarray, where: Any, matrix: np.ndarray, within: Any, length: int, out: np.ndarray
 ) -> None:
-    """Four consecutive rows of ``length`` times a matrix of SIZE columns."""
+    """Four rows of ``length`` times SIZE columns of a matrix.
+
+    ``where`` is the rows' start, and the steps between and along them; ``within`` is the columns'
+    start, and the step between their rows.
+    """
+    (at, between, along), (origin, step) = where, within
     a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(0)
     for i in range(length):
-        left, right = load(matrix, origin + i * SIZE), load(matrix, origin + i * SIZE + LANES)
-        a, b = splat(element(rows, at + i)), splat(element(rows, at + length + i))
-        c, d = splat(element(rows, at + 2 * length + i)), splat(element(rows, at + 3 * length + i))
+        left, right = load(matrix, origin + i * step), load(matrix, origin + i * step + LANES)
+        own = at + i * along
+        a, b = splat(element(rows, own)), splat(element(rows, own + between))
+        c, d = splat(element(rows, own + 2 * between)), splat(element(rows, own + 3 * between))
         a0, a1 = multiply_add(a, left, a0), multiply_add(a, right, a1)
         b0, b1 = multiply_add(b, left, b0), multiply_add(b, right, b1)
         c0, c1 = multiply_add(c, left, c0), multiply_add(c, right, c1)

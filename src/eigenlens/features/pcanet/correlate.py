@@ -19,6 +19,7 @@ from eigenlens._core.jit import inlined, kernel
 from eigenlens._core.simd import (
     HAS_WIDE_REGISTERS,
     LANES,
+    add_products,
     aligned,
     element,
     is_zero,
@@ -253,11 +254,11 @@ def _respond_tile(
             ):
                 x = load(planes, middle + element(offsets, tap)) - x_centre
                 y = load(planes, middle + element(offsets, tap) + LANES) - y_centre
-                a, e = _add_products(x, y, element(weights, weight), a, e)
-                b, f = _add_products(x, y, element(weights, weight + 1), b, f)
-                c, g = _add_products(x, y, element(weights, weight + 2), c, g)
+                a, e = add_products(x, y, splat(element(weights, weight)), a, e)
+                b, f = add_products(x, y, splat(element(weights, weight + 1)), b, f)
+                c, g = add_products(x, y, splat(element(weights, weight + 2)), c, g)
                 if size == 4:
-                    d, h = _add_products(x, y, element(weights, weight + 3), d, h)
+                    d, h = add_products(x, y, splat(element(weights, weight + 3)), d, h)
                 weight += size
             # A real response runs on through every channel; quaternion products stay apart.
             out = (group * size * 8 + (plane if n_parts == 4 else 0)) * LANES
@@ -266,11 +267,6 @@ def _respond_tile(
                 _store_sums(tile, second + out, e, f, g, h)
             if n_parts == 4:
                 a = b = c = d = e = f = g = h = splat(0)
-
-
-@inlined
-def _add_products(x: Any, y: Any, weight: float, x_sum: Any, y_sum: Any) -> tuple[Any, Any]:
-    return multiply_add(x, splat(weight), x_sum), multiply_add(y, splat(weight), y_sum)
 
 
 @inlined
