@@ -30,3 +30,9 @@ def test_a_mixture_knows_each_kind_anywhere_but_not_what_lies_between():
     probes = np.vstack([kinds, kinds.mean(axis=0)])[None, None]
     *known, between = fitted(MixtureGaussians, cells).distances(probes)[0, 0]
     assert max(known) < 2 < 10 < between
+
+
+def test_no_component_stands_for_a_single_image():
+    cells = RNG.normal(size=(6, 8, 8, 3)).astype(np.float32)
+    cells[0] += 100
+    assert fitted(MixtureGaussians, cells).means.max() < 90

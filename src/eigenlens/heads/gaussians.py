@@ -19,6 +19,7 @@ from eigenlens._core.state import Saveable, expect, expect_array
 _N_ZONES = 100  # at most; each has a covariance, so this bounds the model's size
 _LEAST_ZONE = 4  # cells a side
 _N_COMPONENTS = 12
+_LEAST_IMAGES = 3  # in a component
 _CLUSTERED_CELLS = 4096
 _K_MEANS_ROUNDS = 6
 _PRIOR_CELLS = 320  # how many of a Gaussian's own cells the pooled covariance counts for
@@ -117,7 +118,8 @@ class MixtureGaussians(Saveable):
         """K-means on standardised cells of the ``images``."""
         rng, size = np.random.default_rng(0), _CLUSTERED_CELLS
         down, across = (rng.integers(length, size=size) for length in cells.shape[1:3])
-        rows = cells[rng.choice(images, size), down, across]
+        owners = rng.choice(images, size)
+        rows = cells[owners, down, across]
         variances = rows.var(axis=0)
         scaling = np.diag((variances + _floor(variances)) ** -0.5)
         model = cls(rows[:_N_COMPONENTS], np.stack([scaling] * _N_COMPONENTS))
@@ -126,7 +128,10 @@ class MixtureGaussians(Saveable):
             members = members[:, members.any(axis=0)]
             means = members.T @ rows / members.sum(axis=0)[:, None]
             model = cls(means, model.whiteners[: len(means)])
-        return model
+        # What only one or two images show may be a defect, and the model must not keep it.
+        is_common = [len(set(owners[own > 0])) >= _LEAST_IMAGES for own in members.T]
+        means = means[is_common] if any(is_common) else rows.mean(axis=0, keepdims=True)
+        return cls(means, model.whiteners[: len(means)])
 
     def moments(self, cells: np.ndarray) -> Moments:
         rows = cells[:, ::2, ::2].reshape(-1, cells.shape[3])  # neighbours' windows overlap

@@ -413,7 +413,7 @@ def _cautions(n_images: int, n_suspects: int, rate: float) -> list[Caution]:
     if n_suspects:
         message = (
             f"Set aside as far unlike the other good images: {count(n_suspects, 'image')}. "
-            "If such parts are good, expect that many more false alarms."
+            "If such parts are good, there will be more false alarms than stated."
         )
         cautions.append(Caution("suspects", message))
     return cautions

@@ -34,6 +34,7 @@ _N_PROBED = 12
 # What a choice must gain, in the share of probes found, to be worth its time.
 _LAYOUT_MARGIN = 0.03
 _MARGIN_FROM_HALF = 0.15  # few cameras resolve single pixels, so half the size loses little
+_MOST_FOUND = 0.9  # some probes change nothing, such as a patch of backdrop on the backdrop
 
 Shape = tuple[int, int]
 
@@ -136,7 +137,7 @@ def choose(
         best = other if other.found > best.found + _LAYOUT_MARGIN else best
     for shape in shapes[1:]:
         is_halved = prod(best.reader.shape) > prod(native) / 5
-        if (needed := best.found + _MARGIN_FROM_HALF * is_halved) < 1:
+        if (needed := best.found + _MARGIN_FROM_HALF * is_halved) < _MOST_FOUND:
             (other,) = trial(CellReader.learn(source, preprocessor, shape), [best.layout])
             best = other if other.found > needed else best
     return best

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import AsinhLocator
+from matplotlib.ticker import FixedLocator
 
 from eigenlens.evaluation.anomalies import detector_summary
 from eigenlens.evaluation.named import NamedImages
@@ -107,7 +107,9 @@ def _scores_figure(rows: list[tuple[str, np.ndarray, bool]], threshold: float) -
         ax.plot(scores, heights, ".", color=color, alpha=0.6, rasterized=len(scores) > 500)
     ax.axvline(threshold, color="0.3", linestyle="--", linewidth=1)
     ax.set_xscale("asinh", linear_width=2)
-    ax.xaxis.set_major_locator(AsinhLocator(2, base=10, subs=(1, 2, 5)))
+    ax.xaxis.set_major_locator(
+        FixedLocator(np.r_[0, np.outer([1, 10, 100, 1000], [1, 2, 5]).ravel()])
+    )
     ax.xaxis.set_major_formatter("{x:g}")
     ax.set_yticks(range(len(rows)), [short_label(row[0]) for row in rows], parse_math=False)
     ax.set(xlabel="Score", ylim=(len(rows) - 0.5, -0.5))

@@ -22,7 +22,7 @@ from eigenlens.storage.file_kinds import objection
 
 _LONGEST_SIDE = 4096
 # From clear through yellow to red, and never so opaque that it hides what it points at.
-_STOPS = np.array([[255, 235, 60, 0], [255, 200, 0, 75], [255, 110, 0, 100], [230, 0, 40, 110]])
+_STOPS = np.array([[255, 235, 60, 0], [255, 200, 0, 70], [255, 110, 0, 85], [230, 0, 40, 90]])
 _PALETTE = np.column_stack(
     [np.interp(np.linspace(0, 3, 256), range(4), values) for values in _STOPS.T]
 ).astype(np.uint8)
