@@ -1,101 +1,156 @@
-"""Test accuracy of ``eigenlens train`` with no flags, beside three rivals, on class folders."""
+"""The default's accuracy beside two frozen networks, and what mild changes cost it."""
 
 import argparse
-import json
+import io
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image, ImageEnhance, ImageFilter
 
-from benchmarks.harness import (
-    ROOT,
-    Store,
-    data_path,
-    eigenlens_command,
-    markdown_table,
-    run_process,
-    update_page,
-)
-from benchmarks.rivals.folders import labelled_files
-from benchmarks.rivals.tuning import tuned_logistic, tuned_svm
+import eigenlens
+from benchmarks.harness import DOCS, Store, data_path, markdown_table, update_page
+from benchmarks.rivals import frozen
 
-SETS = ["ucmerced", "eurosat", "usptex", "neu", "yaleb", "flowers"]
-METHODS = {
-    "eigenlens": "eigenlens",
-    "resnet": "ResNet-18 probe",
-    "descriptors": "HOG, LBP, colour + SVM",
-    "scattering": "Scattering + SVM",
+SETS = ["xsdd", "chest_xray", "neu", "ucmerced", "eurosat", "usptex", "yaleb", "gtsrb", "flowers"]
+_N_CHANGED, _N_STRANGERS = 400, 100
+
+
+def saved_as(image: Image.Image, kind: str, quality: int) -> Image.Image:
+    file = io.BytesIO()
+    image.save(file, kind, quality=quality)
+    return Image.open(file).convert(image.mode)
+
+
+def noisy(image: Image.Image) -> Image.Image:
+    pixels = np.asarray(image)
+    noise = np.random.default_rng(int(pixels.sum())).normal(0, 5, pixels.shape)
+    return Image.fromarray(np.uint8(np.rint(pixels + noise).clip(0, 255)))
+
+
+def cropped(image: Image.Image, share: float) -> Image.Image:
+    left, top = (round(share * side) for side in image.size)
+    return image.crop((left, top, image.width - left, image.height - top))
+
+
+# Training's perturbations have none of the last four kinds.
+CHANGES: dict[str, Callable[[Image.Image], Image.Image]] = {
+    "JPEG 50": partial(saved_as, kind="JPEG", quality=50),
+    "Noise 5": noisy,
+    "Blur 1 px": lambda image: image.filter(ImageFilter.GaussianBlur(1)),
+    "Size 0.75": lambda image: image.resize([round(0.75 * side) for side in image.size]),
+    "20% darker": lambda image: ImageEnhance.Brightness(image).enhance(0.8),
+    "20% brighter": lambda image: ImageEnhance.Brightness(image).enhance(1.2),
+    "Turned 3°": lambda image: cropped(image.rotate(3, Image.Resampling.BILINEAR), 0.03),
+    "WebP 60": partial(saved_as, kind="WEBP", quality=60),
+    "Sharpened": lambda image: ImageEnhance.Sharpness(image).enhance(2),
+    "Median 3x3": lambda image: image.filter(ImageFilter.MedianFilter(3)),
+    "Saturation 0.8": lambda image: ImageEnhance.Color(image).enhance(0.8),
 }
 
 
-def score_eigenlens(folder: Path) -> dict[str, Any]:
+def some_tests(name: str, size: int) -> tuple[np.ndarray, np.ndarray]:
+    paths, labels = eigenlens.find_images(data_path("folders", name, "test"))
+    rows = np.random.default_rng(0).permutation(len(paths))[:size]
+    return paths[rows], labels[rows]
+
+
+def unfamiliar(model: Any, paths: np.ndarray) -> float:
+    return float(np.concatenate([chunk.unfamiliar for chunk in model.assess(paths)]).mean())
+
+
+def measure(name: str) -> dict[str, Any]:
+    folder = data_path("folders", name)
     with tempfile.TemporaryDirectory() as scratch:
-        options = "--test", folder / "test", "-o", Path(scratch, "model"), "--json"
-        return json.loads(
-            run_process(eigenlens_command("train", folder / "train", *options)).stdout
+        file = Path(scratch, "model")
+        eigenlens.save(
+            eigenlens.ImageClassifier().fit(*eigenlens.find_images(folder / "train")), file
         )
+        model, n_bytes = eigenlens.load(file), file.stat().st_size
+    paths, labels = some_tests(name, _N_CHANGED)
+    images = [Image.open(io.BytesIO(Path(path).read_bytes())) for path in paths]
+    unchanged = model.score(images, labels)
+    test_paths, test_labels = eigenlens.find_images(folder / "test")
+    return {
+        "accuracy": model.score(test_paths, test_labels),
+        "estimate": model.validation_.accuracy,
+        "recipe": model.recipe_.name,
+        "n_bytes": n_bytes,
+        "costs": [unchanged - model.score([*map(f, images)], labels) for f in CHANGES.values()],
+        "own_flagged": unfamiliar(model, test_paths),
+        "others_flagged": [
+            unfamiliar(model, some_tests(other, _N_STRANGERS)[0]) for other in SETS if other != name
+        ],
+    }
 
 
-def score_rival(method: str, folder: Path, store: Store) -> dict[str, Any]:
-    rival = import_module(f"benchmarks.rivals.{method}")  # only two of them need PyTorch
-    (train, labels), (test, truth) = (labelled_files(folder / part) for part in ("train", "test"))
-    kept = store.folder / f"{folder.name},{method}.npz"
-    groups = kept_arrays(kept, partial(rival.features, train + test))
-    if method == "resnet":
-        predicted, chosen = tuned_logistic(groups, labels)
-    else:
-        predicted, chosen = tuned_svm(groups, rival.MIXES, labels)
-    return {"accuracy": np.mean(predicted == truth), "n_images": len(truth), **chosen}
-
-
-def kept_arrays(path: Path, compute: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """Features take minutes, so they stay on disk for whoever wants to try another head."""
-    if not path.exists():
-        unfinished = path.with_suffix(".part.npz")
-        np.savez(unfinished, **compute())
-        unfinished.replace(path)
-    with np.load(path) as arrays:
-        return dict(arrays)
-
-
-def table(store: Store, sets: Sequence[str]) -> str:
-    def percent(name: str, method: str, key: str = "accuracy") -> str:
-        cell = store.get((name, method))
-        return f"{100 * cell[key]:.1f}" if cell else "not run"
-
+def tables(store: Store) -> dict[str, str]:
+    ours = {name: store.get((name, "eigenlens")) for name in SETS}
+    scores = 100 * np.array(
+        [
+            [cell["accuracy"], *(store.get((name, rival)) or np.nan for rival in frozen.NETWORKS)]
+            for name, cell in ours.items()
+        ]
+    )
     rows = [
         [
             name,
-            *(percent(name, m) for m in METHODS),
-            percent(name, "eigenlens", "validation_accuracy"),
+            *(f"{score:.1f}" for score in own),
+            f"{100 * cell['estimate']:.1f}",
+            cell["recipe"],
+            f"{cell['n_bytes'] / 1e6:.1f}",
         ]
-        for name in sets
+        for (name, cell), own in zip(ours.items(), scores, strict=True)
     ]
-    return markdown_table(["Set", *METHODS.values(), "eigenlens's own estimate"], rows)
+    rows.append(["Mean", *(f"{mean:.1f}" for mean in scores.mean(axis=0)), "", "", ""])
+    header = [
+        "Set",
+        "eigenlens",
+        "ResNet-18",
+        "DINOv2-small",
+        "Own estimate",
+        "Recipe",
+        "File (MB)",
+    ]
+    costs = 100 * np.array([cell["costs"] for cell in ours.values()])
+    costs = np.column_stack([costs, costs.mean(axis=1)]).T
+    changes = [
+        [change, *(f"{cost:z.1f}" for cost in (*own, own.mean()))]
+        for change, own in zip([*CHANGES, "Mean"], costs, strict=True)
+    ]
+    flagged = [
+        [title, *(f"{100 * summary(cell[key]):.0f}" for cell in ours.values())]
+        for title, key, summary in (
+            ("Its own test images", "own_flagged", float),
+            ("Other sets, mean", "others_flagged", np.mean),
+            ("Other sets, least", "others_flagged", min),
+        )
+    ]
+    return {
+        "accuracy": markdown_table(header, rows),
+        "changes": markdown_table(["Change", *SETS, "Mean"], changes),
+        "unfamiliar": markdown_table(["Flagged (%)", *SETS], flagged),
+    }
 
 
-def main(words: Sequence[str] | None = None) -> None:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", nargs="+", default=SETS, help="names under folders/")
-    parser.add_argument("--methods", nargs="*", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--again", action="store_true", help="replace these cells' scores")
-    parser.add_argument("--fresh", action="store_true", help="forget all scores and features")
-    arguments = parser.parse_args(words)
-    store = Store("accuracy", fresh=arguments.fresh)
-    for method in arguments.methods:
-        for name in arguments.sets:
-            if arguments.again or store.get((name, method)) is None:
+    methods = ["eigenlens", *frozen.NETWORKS]
+    parser.add_argument("--methods", nargs="*", choices=methods, default=methods)
+    store = Store("accuracy")
+    for method in parser.parse_args().methods:
+        for name in SETS:
+            if method == "eigenlens":
+                store.put((name, method), measure(name))
+            else:  # they do not change with our code, and take minutes
                 folder = data_path("folders", name)
-                ours = method == "eigenlens"
-                cell = score_eigenlens(folder) if ours else score_rival(method, folder, store)
-                store.put((name, method), cell)
-    print(table(store, arguments.sets))
-    if arguments.sets == SETS:
-        update_page(ROOT / "docs" / "results-default.md", {"accuracy": table(store, SETS)})
+                store.cell((name, method), partial(frozen.accuracy, method, folder))
+    if all(store.get((name, "eigenlens")) for name in SETS):
+        print(*tables(store).values(), sep="\n\n")
+        update_page(DOCS / "results" / "default.md", tables(store))
 
 
 if __name__ == "__main__":

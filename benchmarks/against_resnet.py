@@ -1,106 +1,76 @@
-"""``eigenlens train`` and ``predict`` against a frozen ResNet-18, as whole processes in one run."""
+"""The default's speed against ResNet-18 in int8 under ONNX Runtime, taking turns in one run."""
 
-import argparse
-import csv
-import json
+import os
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 import eigenlens
 from benchmarks import harness
-from benchmarks.harness import run_process, stopwatch
-from benchmarks.rivals import resnet
-from benchmarks.rivals.folders import image_files
+from benchmarks.harness import best_times, data_path, eigenlens_command, run_process, stopwatch
+from benchmarks.rivals import frozen
+from benchmarks.rivals.folders import image_files, labelled_files
 
-RESNET = [sys.executable, "-m", "benchmarks.rivals.resnet"]
-# The label, the key, its unit and its decimals.
-MEASURES = [
-    ("Train and test (s)", "train_seconds", 1, 1),
-    ("Peak memory of that (GB)", "train_peak", 1e9, 2),
-    ("Predict {n_files:,} files (s)", "predict_seconds", 1, 1),
-    ("Peak memory of that (GB)", "predict_peak", 1e9, 2),
-    ("One file in a loaded model (ms)", "one_seconds", 1e-3, 1),
-]
+Row = tuple[str, float, float]  # the work, our time and theirs
 
 
-def time_commands(program: list[Any], folder: Path, model: Path, *flags: str) -> dict[str, Any]:
-    train = run_process(
-        [*program, "train", folder / "train", "--test", folder / "test", "-o", model, *flags]
-    )
-    output = model.with_suffix(".csv")
-    predict = run_process([*program, "predict", model, folder, "-o", output])
-    with output.open(encoding="utf-8", newline="") as file:
-        n_files = len(list(csv.DictReader(file)))
-    if n_files != (n_present := len(image_files(folder))):
-        raise RuntimeError(f"{program} labelled {n_files} files of {n_present}.")
-    return {
-        "accuracy": json.loads(train.stdout)["accuracy"],
-        "n_files": n_files,
-        "train_seconds": train.seconds,
-        "train_peak": train.peak_bytes,
-        "predict_seconds": predict.seconds,
-        "predict_peak": predict.peak_bytes,
-    }
+def whole_process(name: str, model: Path) -> Row:
+    folder = data_path("folders", name)
+    ours = eigenlens_command("train", folder / "train", "--test", folder / "test", "-o", model)
+    theirs = [sys.executable, "-m", "benchmarks.rivals.frozen", "resnet", folder]
+    calls = {"ours": partial(run_process, ours), "theirs": partial(run_process, theirs)}
+    return f"Train and test on {name}, whole process (s)", *best_times(calls, repeats=2).values()
 
 
-def time_one_file(predict: Callable[[list[Path]], Any], folder: Path) -> float:
-    """The median over different files, decoding included."""
-    paths = image_files(folder / "test")[:200]
-    return statistics.median(stopwatch(partial(predict, [path]))[1] for path in paths)
+def loaded(model_file: Path) -> list[Row]:
+    folder, model = data_path("folders", "ucmerced"), eigenlens.load(model_file)
+    training, labels = labelled_files(folder / "train")
+    head, paths = frozen.best_head(frozen.resnet_features(training), labels), image_files(folder)
 
+    def theirs(files: list[Path], n_threads: int = 1) -> None:
+        head(frozen.resnet_features(files, n_threads))
 
-def compare(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    with tempfile.TemporaryDirectory() as scratch:
-        our_file, their_file = Path(scratch, "ours.model"), Path(scratch, "theirs.npz")
-        # Untimed first uses bring the weights, the compiled kernels and the files into the caches.
-        resnet.layers()
-        time_ours = partial(time_commands, harness.eigenlens_command(), folder, our_file, "--json")
-        time_ours()
-        # Our runs are short enough for a passing load to skew one, so they surround the rival's.
-        runs = [time_ours() for _ in range(3)]
-        theirs = time_commands(RESNET, folder, their_file)
-        runs += [time_ours() for _ in range(2)]
-        ours = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
-        our_model = eigenlens.load(our_file)
-        with np.load(their_file) as arrays:
-            their_model = dict(arrays)
-    ours["one_seconds"] = time_one_file(our_model.predict, folder)
-    theirs["one_seconds"] = time_one_file(
-        lambda paths: resnet.predict(their_model, resnet.embed(resnet.decode(paths[0])[None])),
-        folder,
-    )
-    return ours, theirs
+    def one_frame(predict: partial) -> float:
+        return 1e3 * statistics.median(stopwatch(partial(predict, [p]))[1] for p in paths[::7])
 
-
-def table(ours: dict[str, Any], theirs: dict[str, Any]) -> str:
-    rows = [
-        [
-            label.format(**ours),
-            *(f"{side[key] / unit:.{digits}f}" for side in (ours, theirs)),
-            f"{theirs[key] / ours[key]:.1f}",
-        ]
-        for label, key, unit, digits in MEASURES
+    many = best_times({"ours": partial(model.predict, paths), "theirs": partial(theirs, paths)})
+    their_frame = min(one_frame(partial(theirs, n_threads=n)) for n in (1, os.cpu_count()))
+    return [
+        (f"Predict {len(paths):,} JPEG files of 256 px in a loaded model (s)", *many.values()),
+        ("One such file in a loaded model (ms)", one_frame(partial(model.predict)), their_frame),
     ]
-    rows.append(["Accuracy (%)", *(f"{100 * side['accuracy']:.1f}" for side in (ours, theirs)), ""])
-    return harness.markdown_table(["", "eigenlens", "ResNet-18 probe", "Ratio"], rows)
 
 
-def main(words: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--set", default="ucmerced", help="a name under folders/")
-    name = parser.parse_args(words).set
-    sides = compare(harness.data_path("folders", name))
-    harness.Store("against_resnet").put((name,), sides)
-    print(harness.hardware(), table(*sides), sep="\n\n")
-    if name == "ucmerced":
-        harness.update_page(harness.ROOT / "docs" / "results-default.md", {"resnet": table(*sides)})
+def second_core() -> float:
+    """How many times faster `fit` is on two threads than on one."""
+    from threadpoolctl import threadpool_limits
+
+    def fit(n_jobs: int) -> None:
+        with threadpool_limits(n_jobs):
+            eigenlens.ImageClassifier(n_jobs=n_jobs).fit(*found)
+
+    found = eigenlens.find_images(data_path("folders", "ucmerced", "train"))
+    seconds = best_times({"one": partial(fit, 1), "two": partial(fit, 2)}, repeats=2)
+    return seconds["one"] / seconds["two"]
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        model = Path(scratch, "a.model")
+        rows = [whole_process(name, model) for name in ("xsdd", "eurosat", "ucmerced")]
+        rows += loaded(model)
+    table = harness.markdown_table(
+        ["Work", "eigenlens", "ResNet-18", "Ratio"],
+        [
+            [work, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}"]
+            for work, ours, theirs in rows
+        ],
+    )
+    text = f"{table}\n\nA second core makes `fit` on ucmerced {second_core():.2f} times as fast."
+    print(harness.hardware(), text, sep="\n\n")
+    harness.update_page(harness.DOCS / "results" / "default.md", {"speed": text})
 
 
 if __name__ == "__main__":

@@ -26,6 +26,9 @@ _CHUNKS_A_ROUND = 8  # for each thread
 _client: ContextVar[Any] = ContextVar("client", default=None)
 _in_worker: ContextVar[bool] = ContextVar("in_worker", default=False)
 
+# Once glibc has freed so large a block, it keeps smaller ones instead of faulting them in anew.
+bytes(31 << 20)
+
 
 @contextmanager
 def on_cluster(client: Any) -> Iterator[None]:

@@ -228,7 +228,7 @@ def count_bits(typing_context: Any, bits: Any) -> Any:
 
 @inlined
 def aligned(scratch: Any) -> Any:
-    """A float32 array less one vector, starting on a cache line: Numba aligns only to half of one."""
+    """A float32 array less one vector, starting on a cache line, which Numba's do not."""
     start = -np.intp(scratch.ctypes.data) // 4 % LANES
     return scratch[start : start + len(scratch) - LANES]
 
