@@ -54,9 +54,10 @@ def drift(name: str) -> list[str]:
 def main() -> None:
     sizes = [f"Batches of {size}" for size in BATCH_SIZES]
     header = ["Set", "Estimate", "Test", "Whole test set", *sizes, "One class at a time"]
-    print(harness.markdown_table(header, [drift(name) for name in SETS.split()]), end="\n\n")
+    tables = {"drift": harness.markdown_table(header, map(drift, SETS.split()))}
     header = ["Seed", "Labels flipped", "Found among as many suspects"]
-    print(harness.markdown_table(header, [flipped_labels(seed) for seed in range(2)]))
+    tables["labels"] = harness.markdown_table(header, map(flipped_labels, range(2)))
+    harness.update_page(harness.DOCS / "results" / "commands.md", tables)
 
 
 if __name__ == "__main__":
