@@ -13,8 +13,6 @@ def main() -> None:
     """Run the command line as a process of its own."""
     # Importing makes a million objects that live to the end, and each collection walks them all.
     gc.set_threshold(200_000)
-    # Once glibc has freed so large a block, it keeps smaller ones instead of faulting them in anew.
-    bytes(31 << 20)
     # A notebook hands down its own back end, and Matplotlib refuses one that is not installed here.
     os.environ["MPLBACKEND"] = "agg"
     for stream in ("stdout", "stderr"):
