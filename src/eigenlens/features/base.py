@@ -18,6 +18,7 @@ from eigenlens._core.errors import InputError
 from eigenlens._core.matrix import StackedMatrix, StoredMatrix, concatenate, stack
 from eigenlens._core.parallel import even_size, map_chunks, serial_blas, spans
 from eigenlens._core.state import Saveable, expect, expect_type
+from eigenlens.features.cells import Cells
 from eigenlens.features.planes import as_planes
 from eigenlens.images.preprocess import Preprocessor, Sizing
 from eigenlens.images.scan import scan
@@ -57,6 +58,19 @@ class Extractor(TransformerMixin, BaseEstimator, Saveable):
     def finish(self, pooled: list[Any]) -> list[StoredMatrix]:
         """The segments, if what `pool` gives is only their sums."""
         return pooled
+
+    def cell_sums(self, planes: np.ndarray, cells: Cells) -> list[np.ndarray]:
+        """One image's (rows, columns, values) sums, which add up to those of any window."""
+        raise NotImplementedError
+
+    def from_sums(self, sums: list[np.ndarray]) -> list[StoredMatrix]:
+        """The segments of windows, from (n, values) totals of `cell_sums`."""
+        raise NotImplementedError
+
+    @property
+    def has_cell_sums(self) -> bool:
+        """Whether `cell_sums` is defined, which evidence maps need and overlapping tiles share."""
+        return type(self).cell_sums is not Extractor.cell_sums
 
     def check_learned(self) -> None:
         """Refuse loaded attributes that `learn` could not have set."""

@@ -1,5 +1,7 @@
 """The colour histograms, which restore what mean removal and hashing throw away."""
 
+from typing import Any
+
 import numpy as np
 
 from eigenlens._core.checks import check_option
@@ -7,6 +9,7 @@ from eigenlens._core.jit import kernel
 from eigenlens._core.matrix import ArrayMatrix, StoredMatrix
 from eigenlens._core.state import expect, expect_array
 from eigenlens.features.base import Extractor
+from eigenlens.features.cells import Cells, middles
 from eigenlens.features.histograms import image_histograms
 
 _YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
@@ -49,15 +52,25 @@ class ColorHistogram(Extractor):
 
     def pool(self, maps: np.ndarray) -> list[StoredMatrix]:
         ranks = maps.reshape(*maps.shape[:2], -1)
-        joint, bins = np.zeros(ranks[:, 0].shape, np.uint16), _JOINT_BINS[min(len(self.axes_), 3)]
-        for axis, n_bins in enumerate(bins):
-            joint = joint * n_bins + ranks[:, axis] // (_N_RANKS // n_bins)
-        shares = image_histograms(joint, int(np.prod(bins))) / ranks.shape[2]
-        below = image_histograms(ranks, _N_RANKS)[..., :-1].cumsum(axis=-1).reshape(len(ranks), -1)
-        return [
-            ArrayMatrix(np.sqrt(shares) if self.sqrt else shares),
-            ArrayMatrix(below / ranks.shape[2]),
-        ]
+        joint, each = image_histograms(*self._joint(ranks)), image_histograms(ranks, _N_RANKS)
+        return [ArrayMatrix(joint), ArrayMatrix(each.reshape(len(ranks), -1))]
+
+    def finish(self, pooled: list[Any]) -> list[StoredMatrix]:
+        return self.from_sums([segment.array for segment in pooled])
+
+    def cell_sums(self, planes: np.ndarray, cells: Cells) -> list[np.ndarray]:
+        ranks, places = self.encode(planes[None]), [*map(middles, planes.shape[1:])]
+        counts = (
+            cells.histograms(*self._joint(ranks), *places),
+            cells.histograms(ranks[0], _N_RANKS, *places),
+        )
+        return [own.reshape(*cells.shape, -1) for own in counts]
+
+    def from_sums(self, sums: list[np.ndarray]) -> list[StoredMatrix]:
+        n_pixels = sums[0].sum(axis=1, keepdims=True)
+        shares, each = sums[0] / n_pixels, sums[1].reshape(len(n_pixels), -1, _N_RANKS)
+        below = each[..., :-1].cumsum(axis=-1).reshape(len(each), -1) / n_pixels
+        return [ArrayMatrix(np.sqrt(shares) if self.sqrt else shares), ArrayMatrix(below)]
 
     def importances(self) -> list[float]:
         return [1.0, 0.3]
@@ -72,6 +85,13 @@ class ColorHistogram(Extractor):
         check_color_axes(self.axes_, self.preprocessor_.n_channels)
         expect_array("the colour quantiles", self.quantiles_, (1 + len(self.axes_), _N_RANKS - 1))
         expect(self.quantiles_.dtype == np.float32, "the colour quantiles are not float32")
+
+    def _joint(self, ranks: np.ndarray) -> tuple[np.ndarray, int]:
+        """The joint histogram's bin for each pixel of (n, axes, ...) ranks, and their number."""
+        joint, bins = np.zeros(ranks[:, 0].shape, np.uint16), _JOINT_BINS[min(len(self.axes_), 3)]
+        for axis, n_bins in enumerate(bins):
+            joint = joint * n_bins + ranks[:, axis] // (_N_RANKS // n_bins)
+        return joint, int(np.prod(bins))
 
     def _values(self, planes: np.ndarray) -> np.ndarray:
         return _with_contrast(project(self.axes_, planes))

@@ -29,6 +29,7 @@ from eigenlens._core.simd import (
     total,
 )
 from eigenlens.features.base import Extractor
+from eigenlens.features.cells import Cells, middles
 from eigenlens.features.color import check_color_axes, color_axes, project
 from eigenlens.features.planes import halve, pad_row
 
@@ -62,6 +63,20 @@ class ContrastCovariance(Extractor):
         features = np.empty((len(moments), size * (size + 3) // 2), np.float32)
         _log_covariance(moments.reshape(-1, size + 1, size), features)
         return [ArrayMatrix(features)]
+
+    def cell_sums(self, planes: np.ndarray, cells: Cells) -> list[np.ndarray]:
+        """The products of the measures with each other and with 1."""
+        maps = self.encode(planes[None])[0]
+        samples = np.ones((maps[0].size, len(maps) + 1), np.float32)
+        samples[:, :-1] = maps.reshape(len(maps), -1).T
+        places = np.meshgrid(*(middles(n, _CELL) for n in maps.shape[1:]), indexing="ij")
+        return [cells.outer(samples, samples, *map(np.ravel, places)).reshape(*cells.shape, -1)]
+
+    def from_sums(self, sums: list[np.ndarray]) -> list[StoredMatrix]:
+        size = math.isqrt(sums[0].shape[1])
+        moments = sums[0].reshape(-1, size, size)[..., :-1] / sums[0][:, -1:, None]
+        moments[:, :-1] -= moments[:, -1:] * moments[:, -1:].mT
+        return self.finish([ArrayMatrix(moments.reshape(len(moments), -1))])
 
     def importances(self) -> list[float]:
         return [3.0]

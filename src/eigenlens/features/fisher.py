@@ -32,6 +32,7 @@ from eigenlens._core.simd import (
 )
 from eigenlens._core.state import Saveable, expect, expect_array, expect_type
 from eigenlens.features.base import Extractor
+from eigenlens.features.cells import Cells
 from eigenlens.features.planes import halve, pad_row, to_grey
 
 SPAN, N_DIRECTIONS, N_SCALES = 4, 8, 3
@@ -128,6 +129,24 @@ class GradientFisherVectors(Extractor):
         features = np.empty((len(sums), SIZE, 2 * SIZE), np.float32)
         _gradients(sums, words.means, words.variances, words.priors, features)
         return [ArrayMatrix(features.reshape(len(sums), -1))]
+
+    def cell_sums(self, planes: np.ndarray, cells: Cells) -> list[np.ndarray]:
+        """What `pool` gives, of the descriptors whose middles each cell holds."""
+        (moments,), (shares,) = self.encode(planes[None])
+        table = self._places(planes)
+        if planes.shape[1:] != cells.tile:  # a tile alone has few coarse ones, which must fit in it
+            grids = _grids(planes.shape[1], planes.shape[2], self.cell_size)
+            fitting = np.zeros(len(grids), np.float32)
+            for scale, grid in enumerate(_grids(*cells.tile, self.cell_size)):
+                fitting[scale] = np.prod(1 - (SPAN - 1) / np.array(grid))
+            ends = np.cumsum(np.prod(grids, axis=1) * N_DIRECTIONS)
+            shares *= fitting[np.searchsorted(ends, table[:, 0], "right"), None]
+        ones = np.ones((len(shares), 1), np.float32)
+        counts, sums = (cells.outer(shares, own, *table[:, 3:].T) for own in (ones, moments))
+        return [counts[..., 0], sums.reshape(*cells.shape, -1)]
+
+    def from_sums(self, sums: list[np.ndarray]) -> list[StoredMatrix]:
+        return self.finish([ArrayMatrix(np.hstack(sums))])
 
     def check_parameters(self) -> None:
         check_integer("cell_size", self.cell_size, 1, 64)
