@@ -55,15 +55,12 @@ def predict(
         Path(heatmaps).resolve().is_relative_to(Path(path).resolve()) for path in paths
     ):
         raise InputError(f"--heatmaps {heatmaps} lies among the images, and would be read as more.")
-    prints_rows = as_json or not output
-    with running(quiet=quiet, jobs=jobs, scheduler=scheduler, prints_rows=prints_rows):
+    # Bars would garble rows on the same terminal, and flicker at each line of stdin.
+    has_bars = not (is_live or (sys.stdout.isatty() and (as_json or not output)))
+    with running(quiet=quiet, jobs=jobs, scheduler=scheduler, has_bars=has_bars):
         find = partial(iter_images, paths, exclude=exclude, path_column=path_column)
         batches = _batches_on_stdin(exclude) if is_live else [find()]
-        check_outputs(
-            {"table": output},
-            [model_file, *paths],
-            tuple if is_live else find,
-        )
+        check_outputs({"table": output}, [model_file, *paths], tuple if is_live else find)
         model = load_model(model_file, jobs=jobs, device=device)
         told: set[str] = set()
         with ExitStack() as files:

@@ -15,9 +15,9 @@ _WAIT_FOR_WORKER = 60  # seconds
 
 @contextmanager
 def running(
-    *, quiet: bool, jobs: int = -1, scheduler: str | None = None, prints_rows: bool = False
+    *, quiet: bool, jobs: int = -1, scheduler: str | None = None, has_bars: bool = True
 ) -> Iterator[None]:
-    """Within this block the shared options hold. Bars would garble rows on the same terminal."""
+    """Within this block the shared options hold."""
     for decoder in ("imagecodecs", "tifffile"):  # we name each damaged file ourselves
         logging.getLogger(decoder).setLevel(logging.CRITICAL)
     with ExitStack() as stack:
@@ -26,7 +26,7 @@ def running(
             stack.enter_context(_blas_limit(jobs))
         if scheduler is not None:
             stack.enter_context(_cluster(scheduler))
-        if not quiet and sys.stderr.isatty() and not (prints_rows and sys.stdout.isatty()):
+        if has_bars and not quiet and sys.stderr.isatty():
             from eigenlens.workflows.progress import show_progress
 
             stack.enter_context(show_progress())
