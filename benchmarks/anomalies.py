@@ -67,9 +67,11 @@ def accuracy(name: str, method: str) -> dict[str, Any]:
         maps = np.concatenate([part.cell_maps for part in detector.assess(paths)])
         scores = maps.max(axis=(1, 2))
         is_flagged = scores > detector.threshold_
+        thirds = np.array_split(np.arange(len(good)), 3)
         facts = {
             "choice": "{}, {}x{}".format(detector.layout_, *detector.image_size_),
             "false_alarms": [is_flagged[labels == "good"].sum(), (labels == "good").sum()],
+            "in_training": [sum(map(partial(_false_alarms, good), thirds)), len(good)],
             "caught": [is_flagged[labels != "good"].sum(), (labels != "good").sum()],
         }
     else:
@@ -157,7 +159,7 @@ def write_page(store: Store) -> None:
     verdicts = []
     for name in SETS:
         own = store.get(("accuracy", name, "eigenlens"))
-        counts = ("{} of {}".format(*own[key]) for key in ("false_alarms", "caught"))
+        counts = ("{} of {}".format(*own[key]) for key in ("in_training", "false_alarms", "caught"))
         sizes = "{:.1f} MB|{:.0f} MB".format(*store.get(("footprint", name))).split("|")
         verdicts.append([name, own["choice"], *counts, *sizes])
     changed = [
@@ -178,12 +180,20 @@ def write_page(store: Store) -> None:
     ]
     tables = {
         "auroc": (["Image / pixel AUROC", *SETS, "Mean"], areas),
-        "verdicts": (["Set", "Chosen", "False alarms", "Caught", "Model", "Peak memory"], verdicts),
+        "verdicts": (
+            ["Set", "Chosen", "Thirds", "False alarms", "Caught", "Model", "Peak memory"],
+            verdicts,
+        ),
         "robustness": (["AUROC / false alarms / caught", *SETS, "Mean"], changed),
         "speed": (["Method", "Training", "Ratio", "Scoring one", "Ratio"], timed),
     }
     sections = {name: markdown_table(*table) for name, table in tables.items()}
     update_page(DOCS / "results" / "anomalies.md", sections)
+
+
+def _false_alarms(good: np.ndarray, held_out: np.ndarray) -> int:
+    detector = eigenlens.AnomalyDetector().fit(np.delete(good, held_out))
+    return int((detector.predict(good[held_out]) == -1).sum())
 
 
 def _read(path: Any) -> np.ndarray:
