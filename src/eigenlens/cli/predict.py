@@ -31,7 +31,8 @@ def predict(
         bool, options.option(None, "Add each class's probability.", "--probabilities", "-p")
     ] = False,
     heatmaps: Annotated[
-        str | None, options.option("FOLDER", "Draw where each image is strange, as PNG files.")
+        str | None,
+        options.option("FOLDER", "Draw each image's evidence or anomalies, as PNG files."),
     ] = None,
     exclude: options.Exclude = None,
     path_column: options.PathColumn = None,

@@ -28,7 +28,8 @@ class RowWriter:
         self._has_started = True
         if self.output is not None or not self.as_json:
             columns = [f"p_{name}" for name in self.result.probability_names]
-            header = _spread({name: name for name in self.result.row_type._fields}, columns)
+            names = self.result.in_use({name: name for name in self.result.row_type._fields})
+            header = _spread(names, columns)
             self._write_csv = self.files.enter_context(csv_output(self.output, header))
         if self.as_json:
             _write('{"predictions": [\n')
@@ -51,7 +52,7 @@ class RowWriter:
             _write("], " + json.dumps(self.result.as_json()).removeprefix("{") + "\n")
 
     def _cells(self, row: Any) -> list[Any]:
-        entry = row._asdict()
+        entry = self.result.in_use(row._asdict())
         shares = entry.get("probabilities") or dict.fromkeys(self.result.probability_names)
         return _spread(entry, shares.values())
 

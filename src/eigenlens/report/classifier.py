@@ -4,6 +4,7 @@ from typing import Any
 
 from eigenlens.evaluation.description import filter_banks, model_summary
 from eigenlens.report import rendering
+from eigenlens.report.evidence import evidence_by_position
 from eigenlens.report.page import write_page
 from eigenlens.report.thumbnails import thumbnails
 from eigenlens.storage.atomic import StrPath
@@ -22,8 +23,10 @@ def write_report(
     values: dict[str, Any] = {}
     if test:
         mistakes = test.mistakes[:_MOST_MISTAKES].tolist()
-        pictures = thumbnails(model, test.images, test.positions[mistakes])
-        values |= {"mistakes": mistakes, "test_pictures": pictures}
+        positions = test.positions[mistakes]
+        maps = evidence_by_position(model, test.images.source, positions, test.predicted[mistakes])
+        pictures = thumbnails(model, test.images, positions, maps)
+        values |= {"mistakes": mistakes, "test_pictures": pictures, "shows_evidence": bool(maps)}
     if training:
         suspects = training.suspects[:_MOST_SUSPECTS]
         conflicts = training.conflicts[:_MOST_CONFLICTS]

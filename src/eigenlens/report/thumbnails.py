@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,14 +22,22 @@ class Thumbnail(NamedTuple):
     url: str  # empty for a file that has gone since it was scored
 
 
-def thumbnails(model: Any, images: NamedImages, positions: Iterable[int]) -> dict[int, Thumbnail]:
-    """The images at some positions, in the bands that the model sees."""
+def thumbnails(
+    model: Any,
+    images: NamedImages,
+    positions: Iterable[int],
+    heatmaps: Mapping[int, Any] | None = None,
+) -> dict[int, Thumbnail]:
+    """The images at some positions, in the bands that the model sees, under any heat maps."""
     source = as_source(model.preprocessor_.source(images.source), min_side=THUMBNAIL_SIDE)
     distinct = list(dict.fromkeys(map(int, positions)))
 
     def draw(position: int) -> Thumbnail:
         name = images.short_name(images.names[position])
         try:
+            if heatmaps and position in heatmaps:
+                picture = heatmaps[position].over(source.take([position]), THUMBNAIL_SIDE)
+                return Thumbnail(name, picture_url(np.asarray(picture)))
             return Thumbnail(name, picture_url(preview(source.read(position), THUMBNAIL_SIDE)))
         except InputError:
             return Thumbnail(name, "")

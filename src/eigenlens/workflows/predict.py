@@ -34,6 +34,8 @@ class Prediction(NamedTuple):
         Each class's, if they were asked for.
     novelty : float
         How far the image is from the training images. Above 1 it is unfamiliar.
+    heatmap : str or None
+        The picture's path, if heat maps were asked for.
     """
 
     path: str
@@ -43,6 +45,7 @@ class Prediction(NamedTuple):
     error: str | None = None
     probabilities: dict[str, float] | None = None
     novelty: float | None = None
+    heatmap: str | None = None
 
 
 class Predictions(Verdicts):
@@ -63,11 +66,19 @@ class Predictions(Verdicts):
 
     row_type = Prediction
 
-    def __init__(self, model: Any, probabilities: bool, on_rows: OnRows | None) -> None:
+    def __init__(
+        self, model: Any, probabilities: bool, heatmaps: StrPath | None, on_rows: OnRows | None
+    ) -> None:
         super().__init__(model, on_rows)
         self.n_unfamiliar = self.n_oversized = 0
         self.probability_names = class_names(model) if probabilities else []
-        self._shift = ShiftTest(model)
+        self._shift, self._pictures = ShiftTest(model), None
+        if heatmaps is not None:
+            from eigenlens.report.evidence import EvidenceFolder
+
+            self._pictures = EvidenceFolder(heatmaps, model)
+        else:
+            self.unused_fields = ("heatmap",)
 
     @property
     def cautions(self) -> list[Caution]:  # type: ignore[override]
@@ -116,7 +127,7 @@ class Predictions(Verdicts):
 
     def entry(self, row: Any) -> dict[str, Any]:
         """:meta private:"""
-        entry = row._asdict()
+        entry = self.in_use(row._asdict())
         if not self.probability_names:
             entry.pop("probabilities", None)
         return entry
@@ -132,7 +143,7 @@ class Predictions(Verdicts):
         largest = _OVERSIZED * math.prod(self.model.typical_shape_)
         self.n_oversized += int((part.shapes[usable].prod(axis=1) >= largest).sum())
         columns = part.predicted.tolist(), part.unfamiliar.tolist(), part.remoteness.tolist()
-        return [
+        rows = [
             Prediction(
                 path,
                 names[label],
@@ -145,6 +156,11 @@ class Predictions(Verdicts):
                 paths, part.proba, *columns, strict=True
             )
         ]
+        if self._pictures is not None:
+            files = self._pictures.write([(paths[i], images[i], part.predicted[i]) for i in usable])
+            for row, file in zip(usable, files, strict=True):
+                rows[row] = rows[row]._replace(heatmap=file)
+        return rows
 
 
 def predict(
@@ -167,7 +183,8 @@ def predict(
     probabilities : bool, default=False
         Give each class's probability too.
     heatmaps : path, optional
-        A folder for a PNG of each image under its map.
+        A folder for a PNG of each image under its map: of its anomalies, or of the evidence for
+        its class.
     on_rows : callable, optional
         Gets each list of rows as soon as it is ready. The rows are then not kept, so an iterator
         of any length takes constant memory.
@@ -184,10 +201,8 @@ def predict(
         if probabilities:
             raise InputError("An anomaly detector gives scores, not probabilities.")
         result = AnomalyPredictions(model, heatmaps, on_rows)
-    elif heatmaps is not None:
-        raise InputError("Heat maps need an anomaly detector.")
     else:
-        result = Predictions(model, probabilities, on_rows)
+        result = Predictions(model, probabilities, heatmaps, on_rows)
     if images is not None:
         result.add(images)
     return result

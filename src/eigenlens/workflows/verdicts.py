@@ -30,6 +30,7 @@ class Verdicts(Result):
     """
 
     row_type: Any  # a named tuple with a path, a label and an error, whose fields are the columns
+    unused_fields: Sequence[str] = ()
     probability_names: Sequence[str] = ()
 
     def __init__(self, model: Any, on_rows: OnRows | None) -> None:
@@ -61,6 +62,10 @@ class Verdicts(Result):
         """:meta private:"""
         rows = {"predictions": list(map(self.entry, self.rows))} if self.rows else {}
         return rows | {"n_images": self.n_images, "n_unreadable": self.n_unreadable}
+
+    def in_use(self, entry: dict[str, Any]) -> dict[str, Any]:
+        """:meta private:"""
+        return {name: value for name, value in entry.items() if name not in self.unused_fields}
 
     @abstractmethod
     def entry(self, row: Any) -> dict[str, Any]:
