@@ -1,0 +1,53 @@
+"""The compact head is ridge regression on what its docstring says, at any number of samples."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
+from synthetic_images import blobs
+
+from eigenlens import CompactRidgeClassifier, InputError
+from eigenlens.heads import compact
+from eigenlens.heads.nuisance import STRENGTH
+
+(X, Y), (NEW, _) = blobs(60, 20, distance=2), blobs(30, 20, distance=2, seed=1)
+
+
+def test_the_linear_head_is_ridge_under_the_shrunk_metric():
+    nuisance = 0.05 * np.random.default_rng(0).standard_normal((5, 20))
+    head = CompactRidgeClassifier(alpha=0.3, nonlinearity=0).fit(X, Y, nuisance=nuisance)
+    metric = np.linalg.inv(np.eye(20) + STRENGTH * nuisance.T @ nuisance / 5 / X.var(axis=0).sum())
+    root = np.linalg.cholesky(metric)
+    root /= np.sqrt((X @ root).var(axis=0).sum())
+    expected = Ridge(0.3).fit(X @ root, Y[:, None] == np.unique(Y)).predict(NEW @ root)
+    assert_allclose(head.decision_function(NEW), expected, atol=2e-3)
+
+
+def quadrants(n, seed):
+    points = np.random.default_rng(seed).standard_normal((n, 4))
+    return points, points[:, 0] * points[:, 1] > 0
+
+
+@pytest.mark.parametrize("exact_samples", [4096, 100])
+def test_curved_classes_are_learned_and_honestly_judged(monkeypatch, exact_samples):
+    monkeypatch.setattr(compact, "_EXACT_SAMPLES", exact_samples)
+    monkeypatch.setattr(compact, "_LANDMARKS", 50)
+    points, labels = quadrants(400, 0)
+    head = CompactRidgeClassifier().fit(points, labels)
+    accuracy, judged = head.score(*quadrants(1000, 1)), ~np.isnan(head.held_out_scores_[:, 0])
+    assert accuracy > 0.88
+    estimate = np.mean(head.held_out_scores_[judged].argmax(axis=1) == labels[judged])
+    assert estimate == pytest.approx(accuracy, abs=0.08)
+    assert CompactRidgeClassifier(nonlinearity=0).fit(points, labels).score(points, labels) < 0.65
+
+
+@pytest.mark.parametrize("alpha", [None, 1e-3])
+def test_more_features_than_samples_do_not_flatter_meaningless_labels(alpha):
+    points, labels = np.random.default_rng(0).standard_normal((200, 900)), np.arange(200) % 2
+    head = CompactRidgeClassifier(alpha=alpha).fit(points, labels)
+    assert 0.35 < np.mean(head.held_out_scores_.argmax(axis=1) == labels) < 0.65
+
+
+def test_nuisance_of_another_width_is_refused():
+    with pytest.raises(InputError, match=r"20 values, not \(2, 3\)"):
+        CompactRidgeClassifier().fit(X, Y, nuisance=np.ones((2, 3)))
