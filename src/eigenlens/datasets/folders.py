@@ -82,7 +82,8 @@ def read_folders(root: Folder, *, needs_labels: bool, classes: Collection[str]) 
         elif level.images or level.children:
             raise InputError(
                 f"The images in {level.folder.path} are not in class folders: put each class in "
-                "a folder, take labels from the names with a label pattern, or list them in a CSV."
+                "a folder, take labels from the names with a label pattern, or list them in a CSV. "
+                "To learn from good images alone, use --anomaly."
             )
     return found
 
