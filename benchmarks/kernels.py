@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import ROOT, best_times, markdown_table, update_page
+from benchmarks.harness import DOCS, best_times, markdown_table, update_page
 from benchmarks.tiles import cut_tiles
 from eigenlens import ImageClassifier, KernelRidgeClassifier, PCANet, QPCANet
 from eigenlens.features.pcanet import correlate
@@ -89,4 +89,4 @@ def gains_table() -> str:
 if __name__ == "__main__":
     tables = {"kernels": rates_table(), "cores": gains_table()}
     print(*tables.values(), sep="\n\n")
-    update_page(ROOT / "docs" / "results-scale.md", tables)
+    update_page(DOCS / "results" / "scale.md", tables)

@@ -19,7 +19,6 @@ from eigenlens import (
     KernelRidgeClassifier,
     LinearSVMClassifier,
     QPCANet,
-    find_images,
 )
 
 N_FILES = (10_000, 100_000)
@@ -50,25 +49,16 @@ def paper_system() -> float:
     return ImageClassifier(features=QPCANet()).fit(np.array(tiles), labels).validation_.accuracy
 
 
-def with_ridge(is_exact: bool) -> float:
+def on_digits(is_exact: bool) -> float:
     head = KernelRidgeClassifier(max_landmarks=10_000) if is_exact else None
     return mnist_score(10_000, recipe="layout", head=head)
 
 
-def with_ridge_on_tiles(is_exact: bool) -> float:
+def on_tiles(is_exact: bool) -> float:
     tiles, labels = cut_tiles(12_100, 64)
     head = KernelRidgeClassifier(max_landmarks=10_000) if is_exact else None
     model = ImageClassifier(recipe="texture", head=head).fit(tiles[:10_000], labels[:10_000])
     return model.score(tiles[10_000:], labels[10_000:])
-
-
-def with_ridge_on_eurosat(is_exact: bool) -> float:
-    """The set is too small to need landmarks, so it gets the share that 10,000 images would."""
-    train, test = (
-        find_images(harness.data_path("folders", "eurosat", s)) for s in ("train", "test")
-    )
-    head = None if is_exact else KernelRidgeClassifier(max_landmarks=1200)
-    return ImageClassifier(recipe="texture", head=head).fit(*train).score(*test)
 
 
 def with_svm(is_exact: bool) -> float:
@@ -88,9 +78,8 @@ JOBS: dict[str, Callable[[], float]] = {
     "20,000 tiles of 32 px, QPCANet-2 and SVM": paper_system,
 }
 EXACT_AND_LINEAR: dict[str, Callable[[bool], float]] = {
-    "Kernel ridge, 10,000 of MNIST": with_ridge,
-    "Kernel ridge, 10,000 tiles of 64 px": with_ridge_on_tiles,
-    "Kernel ridge, 3,000 of EuroSAT, 1,200 landmarks": with_ridge_on_eurosat,
+    "Exact kernel ridge and the default head, 10,000 of MNIST": on_digits,
+    "The same, 10,000 tiles of 64 px": on_tiles,
     "SVM on QPCANet-1, 10,000 of MNIST": with_svm,
 }
 
@@ -143,7 +132,7 @@ def main(words: Sequence[str] | None = None) -> None:
         ),
     }
     print(*tables.values(), sep="\n\n")
-    harness.update_page(harness.ROOT / "docs" / "results-scale.md", tables)
+    harness.update_page(harness.DOCS / "results" / "scale.md", tables)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from PIL import Image
 
 import eigenlens
 from benchmarks.harness import (
-    ROOT,
+    DOCS,
     Store,
     eigenlens_command,
     markdown_table,
@@ -123,7 +123,7 @@ def main(words: Sequence[str] | None = None) -> None:
         ),
     }
     print(*tables.values(), sep="\n\n")
-    update_page(ROOT / "docs" / "results-scale.md", tables)
+    update_page(DOCS / "results" / "scale.md", tables)
 
 
 if __name__ == "__main__":

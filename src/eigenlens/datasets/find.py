@@ -148,7 +148,10 @@ def find_dataset(
         if group_by is None:
             found.entries = [Entry(*entry[:3]) for entry in found.entries]
     elif has_image_suffix(origin):
-        raise InputError(f"{origin} is one image, not a folder of classes or a CSV list.")
+        raise InputError(
+            f"{origin} is one image, not a folder of classes or a CSV list. "
+            "For a scene, give its labels with --labels."
+        )
     else:
         columns = Columns(path_column, label_column, split_column, group_by)
         found, has_column = read_list(origin, exclusion, columns, needs_labels=needs_labels)

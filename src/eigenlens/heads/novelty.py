@@ -11,7 +11,8 @@ from eigenlens.heads.folds import held_out_folds, spread_sample
 from eigenlens.heads.kernel import Kernel
 
 _FALSE_ALARMS = 0.04
-_SAMPLE = 768
+_SAMPLE, _WIDE_SAMPLE = 768, 128
+_WIDE = 2**16  # features, past which products are dear and there is room for few prototypes
 _PROTOTYPES, _PROTOTYPE_VALUES, _LEAST_MEMBERS = 32, 2**18, 5
 _ROUNDS = 4
 _N_NEIGHBOURS = 5
@@ -92,7 +93,7 @@ def fit_novelty(
     features: FeatureMatrix, labels: np.ndarray, groups: np.ndarray
 ) -> tuple[Novelty, np.ndarray]:
     """Also returns each row's score as a new sample, without its group; NaN if not measured."""
-    rows = spread_sample(labels, _SAMPLE)
+    rows = spread_sample(labels, _SAMPLE if features.shape[1] <= _WIDE else _WIDE_SAMPLE)
     sample, groups = merged(features.take(rows)), groups[rows]
     shifted = centred(sample)[0]
     gram = shifted.gram()
