@@ -10,7 +10,7 @@ _DENSE_SHARE = 0.1
 _ROWS_AT_ONCE = 128
 
 
-def ridge_affinity(X: np.ndarray, alpha: float, n_neighbors: int) -> np.ndarray:
+def self_expression_affinity(X: np.ndarray, alpha: float, n_neighbors: int) -> np.ndarray:
     """Write each point as a ridge regression on the others, and keep its largest coefficients."""
     n, scores = len(X), _shrunk_scores(X, alpha)
     to_cosines = reciprocal(np.linalg.norm(scores, axis=1))

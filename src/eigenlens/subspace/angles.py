@@ -4,6 +4,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from scipy.linalg import subspace_angles
 from sklearn.utils import check_array
 
 from eigenlens._core.checks import check_integer
@@ -47,8 +48,8 @@ def principal_angles(X: Any, y: Any, *, n_dimensions: int = 1) -> np.ndarray:
     classes, labels = check_labels(y, len(matrix))
     rows = span_of(inputs.at_safe_scale(matrix)[0]).coordinates
     bases = [principal_axes(rows[labels == c])[:n_dimensions] for c in range(len(classes))]
-    cosines = np.eye(len(classes))
+    angles = np.zeros((len(classes), len(classes)))
     for a, b in combinations(range(len(classes)), 2):
-        overlaps = np.linalg.svd(bases[a] @ bases[b].T, compute_uv=False)
-        cosines[a, b] = cosines[b, a] = min(overlaps.max(initial=0), 1)
-    return np.degrees(np.arccos(cosines))
+        found = subspace_angles(bases[a].T, bases[b].T) if len(bases[a]) and len(bases[b]) else []
+        angles[a, b] = angles[b, a] = min(found, default=np.pi / 2)
+    return np.degrees(angles)

@@ -89,7 +89,17 @@ class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Cluster the rows of ``X``, of shape (n_samples, n_features); ``y`` is ignored."""
+        """Cluster the samples.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
         alpha = self._check_settings()
         matrix = check_samples(self, X, reset=True)
         n_landmarks = landmark_count(len(matrix), self.n_clusters)
@@ -151,7 +161,7 @@ class LowRankSubspaceClustering(ClusterMixin, BaseEstimator, Saveable):
                 )
             return weights + weights.T
         if self.method == "ridge":
-            return affinity.ridge_affinity(points, alpha, n_neighbors)
+            return affinity.self_expression_affinity(points, alpha, n_neighbors)
         if self.method == "rssc":
             return affinity.rssc_affinity(points, n_neighbors)
         return affinity.shape_affinity(points, alpha)
