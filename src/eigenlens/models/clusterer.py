@@ -15,7 +15,7 @@ from eigenlens.features.edges import EdgeDirections, GreyPixels, alignment
 from eigenlens.features.planes import as_planes
 from eigenlens.features.union import WeightedUnion
 from eigenlens.images.perturb import PERTURBATIONS, Perturbation
-from eigenlens.images.preprocess import resize_all
+from eigenlens.images.preprocess import Sizing, resize_all
 from eigenlens.images.scan import Scan, scan
 from eigenlens.images.source import ImageSource
 from eigenlens.models.image_features import ImageFeatures
@@ -36,11 +36,12 @@ FEATURES = {
 }
 METHODS = ("neighbors", *DEFAULT_ALPHAS)
 _EXTRACTORS = {"edges": EdgeDirections, "pixels": GreyPixels}
+_TEXTURE_SHARES = {"texture": 0.25, "contrast": 0.3, "shapes": 0.45}
 _ALIGNED = 0.04  # faces and digits give over 0.1, and textures and aerial tiles under 0.01
 _ALIGNMENT_SAMPLE = 128
 _AXES_SAMPLE, _PRINCIPAL_AXES, _KEPT_AXES = 1024, 384, 128
 _PERTURBED = 160  # a smaller set spans too few of the directions that they move it along
-_SHRINKAGE = 0.03
+_SHRINKAGE = 0.04
 _ROWS_AT_ONCE = 4096
 
 
@@ -208,7 +209,7 @@ def _named_features(name: str, found: Scan) -> dict[str, Any]:
     if name in _EXTRACTORS:
         return {"features": _EXTRACTORS[name](), "image_size": GreyPixels.largest_side}
     images = Images(found.typical_shape, False, found.is_grey)
-    shares = {"texture": 0.55, "shapes": 0.45} if name == "texture" else {name: 1.0}
+    shares = _TEXTURE_SHARES if name == "texture" else {name: 1.0}
     sizings = {ingredient: INGREDIENTS[ingredient].sizing(images) for ingredient in shares}
     return {"recipe": Recipe("texture", shares, sizings)}
 
@@ -222,9 +223,11 @@ def _changes(
 ) -> np.ndarray:
     """How far the first images' copies lie from their known ``features``, along ``basis``."""
 
+    largest = max(union.sizings, key=Sizing.area)
+
     def of(rows: range) -> np.ndarray:
         rng, own = np.random.default_rng(rows.start), np.asarray(rows)
-        images = resize_all(union.preprocessor.read_all(source.take(own)), union.sizings)[0]
+        images = resize_all(union.preprocessor.read_all(source.take(own)), [largest])[0]
         copies = [nuisance(image, rng) for image in images for nuisance in _NUISANCES]
         return union(copies).dot(basis) - features.take(own).dot(basis).repeat(
             len(_NUISANCES), axis=0
