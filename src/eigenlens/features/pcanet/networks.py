@@ -1,6 +1,7 @@
 """QPCANet and PCANet as scikit-learn transformers."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,12 @@ from eigenlens._core.errors import InputError
 from eigenlens._core.matrix import ArrayMatrix, StoredMatrix
 from eigenlens._core.state import expect, expect_type
 from eigenlens.features.base import Extractor
+from eigenlens.features.cells import Cells
 from eigenlens.features.color import ColorHistogram
 from eigenlens.features.covariance import ContrastCovariance
 from eigenlens.features.histograms import image_histograms
 from eigenlens.features.pcanet.cascade import Cascade, learn_cascade
+from eigenlens.features.pcanet.cell_sums import count_by_cell, share_blocks
 from eigenlens.features.pcanet.code_matrix import CodeMatrix
 from eigenlens.features.pcanet.settings import Settings, read_settings
 from eigenlens.features.planes import as_planes, halve, to_grey
@@ -148,7 +151,8 @@ class Network(Extractor):
         scaled, maps = _first_input(planes, settings), []
         for scale, cascade in enumerate(self.cascades_):
             scaled = halve(scaled) if scale else scaled
-            maps.append(_encode_scale(cascade, scaled, settings))
+            row_step = _row_step(scaled.shape[2], scaled.shape[3], settings)
+            maps.append(_encode_scale(cascade, scaled, settings, row_step))
         return maps + [extra.encode(planes) for extra in self.extras_]
 
     def pool(self, maps: list[Any]) -> list[StoredMatrix]:
@@ -165,6 +169,39 @@ class Network(Extractor):
         for extra in self.extras_:
             stop = start + len(extra.importances())
             segments, start = segments + extra.finish(pooled[start:stop]), stop
+        return segments
+
+    def cell_sums(self, planes: np.ndarray, cells: Cells) -> list[np.ndarray]:
+        """Each scale's counts of each kind of code, and then the extras' sums."""
+        settings, sums = self.settings(), []
+        scaled = _first_input(planes[None], settings)
+        for scale, cascade in enumerate(self.cascades_):
+            scaled = halve(scaled) if scale else scaled
+            row_step = _row_step(cells.tile[0] >> scale, cells.tile[1] >> scale, settings)
+            encode = partial(_encode_scale, cascade, settings=settings, row_step=row_step)
+            if settings.pooling == "image":
+                sums += count_by_cell(encode, scaled, settings, cells, scale, row_step)
+            else:
+                sums += share_blocks(
+                    _pool_blocks(codes := encode(scaled), settings),
+                    codes.shape[-2:],
+                    settings,
+                    cells,
+                    scale,
+                )
+        return sums + [own for extra in self.extras_ for own in extra.cell_sums(planes, cells)]
+
+    def from_sums(self, sums: list[np.ndarray]) -> list[StoredMatrix]:
+        settings, start = self.settings(), len(self.cascades_) * (1 + self.contrast)
+        segments: list[StoredMatrix] = []
+        for own in sums[:start]:
+            if settings.pooling == "image":
+                counts = own.reshape(len(own), -1, 2 ** settings.n_filters[-1])
+                _normalise(counts, counts[:, :1].sum(axis=2, keepdims=True), settings)
+            segments.append(ArrayMatrix(own))
+        for extra in self.extras_:
+            stop = start + len(extra.importances())
+            segments, start = segments + extra.from_sums(sums[start:stop]), stop
         return segments
 
     def importances(self) -> list[float]:
@@ -231,10 +268,14 @@ def _first_input(planes: np.ndarray, settings: Settings) -> np.ndarray:
     return to_grey(planes) if settings.color == "gray" else planes
 
 
-def _encode_scale(cascade: Cascade, planes: np.ndarray, settings: Settings) -> np.ndarray:
-    height, width = planes.shape[2:]
+def _row_step(height: int, width: int, settings: Settings) -> int:
     n_codes = (8 if settings.symmetric else 1) * height * width
-    row_step = min(height, -(-n_codes // (settings.max_pixels or n_codes)))
+    return min(height, -(-n_codes // (settings.max_pixels or n_codes)))
+
+
+def _encode_scale(
+    cascade: Cascade, planes: np.ndarray, settings: Settings, row_step: int
+) -> np.ndarray:
     if settings.device == "cpu":
         return cascade.codes(planes, settings.symmetric, row_step)
     from eigenlens.features.pcanet import gpu  # slow to import, and optional
@@ -246,11 +287,15 @@ def _pool_image(codes: np.ndarray, settings: Settings) -> list[StoredMatrix]:
     """One histogram over all the views, for each kind of code."""
     n_bins, flat = 2 ** settings.n_filters[-1], codes.reshape(*codes.shape[:4], -1)
     counts = image_histograms(flat, n_bins)
+    _normalise(counts, flat.shape[4], settings)
+    return [ArrayMatrix(kind.reshape(len(codes), -1)) for kind in np.moveaxis(counts, 2, 0)]
+
+
+def _normalise(counts: np.ndarray, n_codes: Any, settings: Settings) -> None:
     if settings.normalize == "block":
-        counts *= n_bins / flat.shape[4]
+        counts *= counts.shape[-1] / n_codes
     if settings.sqrt:
         np.sqrt(counts, out=counts)
-    return [ArrayMatrix(kind.reshape(len(codes), -1)) for kind in np.moveaxis(counts, 2, 0)]
 
 
 def _pool_blocks(codes: np.ndarray, settings: Settings) -> list[StoredMatrix]:
