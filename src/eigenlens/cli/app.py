@@ -10,7 +10,7 @@ from typer.core import TyperArgument, TyperCommand
 
 from eigenlens import __version__
 from eigenlens._core.errors import InputError
-from eigenlens.cli import cluster, demo, evaluate, features, inspect, predict, scene, train
+from eigenlens.cli import cluster, demo, evaluate, export, features, inspect, predict, scene, train
 from eigenlens.cli.terminal import FAILED, warn
 
 _SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
@@ -56,6 +56,7 @@ for name, function, example in (
     ("inspect", inspect.inspect, inspect.EXAMPLE),
     ("map", scene.map_scene, scene.EXAMPLE),
     ("features", features.features, features.EXAMPLE),
+    ("export", export.export, export.EXAMPLE),
     ("cluster", cluster.cluster, cluster.EXAMPLE),
 ):
     app.command(name, cls=Command, epilog=example)(function)
