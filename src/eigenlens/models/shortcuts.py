@@ -19,8 +19,10 @@ from eigenlens.images.layout import is_grey
 from eigenlens.images.levels import eight_bit_twin
 from eigenlens.images.perturb import compressed
 from eigenlens.images.scan import Scan
+from eigenlens.images.source import ImageSource
 
 _GLANCE, _LOOK = (2, 48), (8, 400)  # images measured: for each class, or else in all
+_N_EXAMPLES = 24
 _LARGEST_SIDE = 256  # the features see no more of an image than this
 _LEAST_EVIDENCE = 3  # standard errors
 _METHODS = (Resampling.BICUBIC, Resampling.BILINEAR, Resampling.LANCZOS, Resampling.NEAREST)
@@ -71,20 +73,19 @@ def find_shortcuts(
     Qualities that the model is to be ``sensitive_to`` are the classes' own, and no shortcuts.
     """
 
-    def sample(each: int, in_all: int) -> tuple[list[Decoded], np.ndarray]:
+    def measure(names: list[str], each: int, in_all: int) -> tuple[np.ndarray, dict[str, Any]]:
         rows = spread_sample(labels, max(each * (labels.max() + 1), in_all))
-        decoded = map(found.source.read_with_shape, rows)
-        return [(_as_bytes(image)[0], shape) for image, shape in decoded], labels[rows]
+        images = (_read(found.source, row) for row in rows if names)
+        table = [[_KINDS[name].strength(*image) for name in names] for image in images]
+        return rows, dict(zip(names, np.array(table, float).T, strict=True))
 
-    few, few_labels = sample(*_GLANCE)
-    suspects = [
-        name
-        for name, kind in _KINDS.items()
-        if kind.quality not in sensitive_to
-        and _split(_strengths(kind, few), few_labels, 0.7 * kind.least_gap) is not None
-    ]
-    many = sample(*_LOOK) if suspects else ([], labels)
-    return [shortcut for name in suspects if (shortcut := _confirm(name, *many))]
+    names = [name for name, kind in _KINDS.items() if kind.quality not in sensitive_to]
+    rows, strengths = measure(names, *_GLANCE)
+    suspects = [n for n in names if _split(strengths[n], labels[rows], 0.7 * _KINDS[n].least_gap)]
+    rows, strengths = measure(suspects, *_LOOK)
+    source = found.source.take(rows)
+    confirmed = (_confirm(name, strengths[name], source, labels[rows]) for name in suspects)
+    return [shortcut for shortcut in confirmed if shortcut is not None]
 
 
 def even_out(found: Scan, labels: np.ndarray, shortcuts: list[Shortcut]) -> Scan:
@@ -114,8 +115,9 @@ def _as_bytes(image: np.ndarray) -> tuple[np.ndarray, float | None]:
     return (image.dtype != np.uint8 and eight_bit_twin(image)) or (image, None)
 
 
-def _strengths(kind: _Kind, images: list[Decoded]) -> np.ndarray:
-    return np.array([kind.strength(*decoded) for decoded in images], float)
+def _read(source: ImageSource, row: int) -> Decoded:
+    image, shape = source.read_with_shape(row)
+    return _as_bytes(image)[0], shape
 
 
 def _split(strengths: np.ndarray, labels: np.ndarray, least_gap: float) -> Any:
@@ -131,9 +133,10 @@ def _split(strengths: np.ndarray, labels: np.ndarray, least_gap: float) -> Any:
     return is_measured & (means > middle), middle
 
 
-def _confirm(name: str, images: list[Decoded], labels: np.ndarray) -> Shortcut | None:
+def _confirm(
+    name: str, strengths: np.ndarray, source: ImageSource, labels: np.ndarray
+) -> Shortcut | None:
     kind = _KINDS[name]
-    strengths = _strengths(kind, images)
     if (split := _split(strengths, labels, kind.least_gap)) is None:
         return None
     is_marked, has_mark = split[0], strengths > split[1]
@@ -143,8 +146,8 @@ def _confirm(name: str, images: list[Decoded], labels: np.ndarray) -> Shortcut |
     error = has_mark[is_known].std() * np.sqrt(1 / len(inside) + 1 / len(outside))
     if contrast < max(kind.least_contrast, _LEAST_EVIDENCE * error) or len(inside) < 4:
         return None
-    unmarked = [images[row][0] for row in outside[:24]]
-    marked = [images[row] for row in inside[has_mark[inside]]]
+    unmarked = [_read(source, row)[0] for row in outside[:_N_EXAMPLES]]
+    marked = [_read(source, row) for row in inside[has_mark[inside]][: 2 * _N_EXAMPLES]]
     marks = kind.learn([image for image, _ in marked], unmarked)
     examples = [_Example(mark, _quality(*own)) for mark, own in zip(marks, marked, strict=True)]
     return Shortcut(name, is_marked, split[1], examples)
