@@ -37,6 +37,7 @@ from eigenlens.images.preprocess import Preprocessor
 from eigenlens.images.scan import digest
 from eigenlens.images.source import ImageSource
 from eigenlens.models.cautions import training_cautions
+from eigenlens.models.evidence import Evidence
 from eigenlens.models.file_order import accuracy_if_much_lower, batches_in_file_order
 from eigenlens.models.planning import Planner, share_run_time
 from eigenlens.models.recipes import Recipe
@@ -279,6 +280,40 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         images = X if isinstance(X, Iterator) else self._source(X)
         return self._map(partial(self._assess_chunk, recognise), images)
 
+    def explain(self, X: Any, classes: Any = None) -> list[np.ndarray]:
+        """Map where each image holds the evidence for its class.
+
+        Parameters
+        ----------
+        X : array (n, H, W) or (n, H, W, C), or sequence of arrays, PIL images or paths
+        classes : one of ``classes_``, or one for each image, optional
+            By default, the predicted ones.
+
+        Returns
+        -------
+        maps : list of float32 ndarray of shape (H, W)
+            At each image's own size, but smooth. A value is how much the class's score would rise
+            if all of the image were like that place, or 0 where it would not.
+        """
+        source = self._source(X)
+        return Evidence(self).maps(source, self.predict(source) if classes is None else classes)
+
+    def score_features(self, features: FeatureMatrix) -> np.ndarray:
+        """The head's (n, n_classes) scores, before calibration.
+
+        :meta private:
+        """
+        return class_scores(self.head_, compress(self.compressor_, features))
+
+    def judge_features(self, features: FeatureMatrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's class as a position, its probability, and whether the row is unfamiliar.
+
+        :meta private:
+        """
+        proba = self._probabilities(features)
+        labels = self._decide(proba)
+        return labels, proba[np.arange(len(labels)), labels], self.novelty_.scores(features) > 1
+
     def transform(self, X: Any) -> Any:
         """The features that the head sees.
 
@@ -463,7 +498,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         )
 
     def _probabilities(self, features: FeatureMatrix) -> np.ndarray:
-        return self._calibrated(class_scores(self.head_, compress(self.compressor_, features)))
+        return self._calibrated(self.score_features(features))
 
     def _calibrated(self, scores: np.ndarray) -> np.ndarray:
         if self.calibration_ is None:
