@@ -1,6 +1,6 @@
 """Recognising training images, even flipped or saved again, from 16 bytes of each.
 
-A fingerprint is the mean colour, and one bit for each of 104 spatial frequencies: whether it is
+A fingerprint is the mean colour, the contrast, and a bit for each of 96 frequencies: whether it is
 stronger than is usual in the set. It holds no phases, so no picture can be drawn from it.
 """
 
@@ -12,7 +12,7 @@ from eigenlens._core.state import Saveable, expect, expect_array
 from eigenlens.images.keypoints import SIDE, outline
 
 MAX_FINGERPRINTS = 6000
-_N_BITS = 104
+_N_BITS = 96
 _COLOR_LEVELS = 3
 _LOOSEST = 0.06
 _JPEG_NOISE, _RESIZING = (
@@ -32,9 +32,9 @@ _U, _V = np.array(_PAIRS[: _N_BITS // 2]).T
 class Fingerprints(Saveable):
     """The fingerprints of up to `MAX_FINGERPRINTS` pictures."""
 
-    bits: np.ndarray  # (n, 13) uint8
-    colors: np.ndarray  # (n, 3) uint8
-    usual: np.ndarray  # (104,): the strengths that the bits are measured against
+    bits: np.ndarray  # (n, 12) uint8
+    colors: np.ndarray  # (n, 4) uint8: the mean colour, and the contrast on a log scale
+    usual: np.ndarray  # (96,): the strengths that the bits are measured against
     tolerance: float  # the largest disagreement that counts as the same picture
 
     def recognise(self, images: list[np.ndarray]) -> np.ndarray:
@@ -49,7 +49,7 @@ class Fingerprints(Saveable):
 
     def check_state(self) -> None:
         expect_array("the fingerprints", self.bits, (None, _N_BITS // 8), "u")
-        expect_array("the fingerprints' colours", self.colors, (len(self.bits), 3), "u")
+        expect_array("the fingerprints' colours", self.colors, (len(self.bits), 4), "u")
         expect_array("the fingerprints' thresholds", self.usual, (_N_BITS,))
         expect(self.bits.dtype == np.uint8 and len(self.bits), "the fingerprints are not bytes")
         expect(isinstance(self.tolerance, float), f"the tolerance is {self.tolerance!r}")
@@ -71,7 +71,8 @@ def take_fingerprints(sketches: np.ndarray, copies: np.ndarray) -> Fingerprints:
     rows = np.concatenate([rows, np.setdiff1d(np.arange(len(copies)), rows)])[:MAX_FINGERPRINTS]
     chunks = np.array_split(rows, len(rows) // 64 + 1)  # which stay in the cache
     strengths = np.vstack([_relative(_strengths(sketches[chunk])) for chunk in chunks])
-    usual, colors = strengths.mean(axis=0), _colors(sketches)[rows].astype(np.uint8)
+    colors = np.vstack([_colors(sketches[chunk]) for chunk in chunks]).astype(np.uint8)
+    usual = strengths.mean(axis=0)
     bits = np.packbits(strengths > usual, axis=1)
     shares = Fingerprints(bits, colors, usual, 0.0)._disagreements(sketches[rows[:_TRIALS]])
     nearest = np.where(copies[rows[:_TRIALS], None] == copies[rows], 1, shares).min(axis=1)
@@ -92,4 +93,6 @@ def _relative(strengths: np.ndarray) -> np.ndarray:
 
 
 def _colors(sketches: np.ndarray) -> np.ndarray:
-    return np.rint(sketches["colors"].mean(axis=(1, 2))).clip(0, 255).astype(np.int16)
+    spreads = sketches["thumbnail"].std(axis=(1, 2), dtype=np.float32) * sketches["step"]
+    levels = np.column_stack([sketches["colors"].mean(axis=(1, 2)), 20 * np.log(spreads + 3)])
+    return np.rint(levels).clip(0, 255).astype(np.int16)
