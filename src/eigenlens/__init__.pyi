@@ -26,6 +26,7 @@ from .subspace.tree import TransformTreeClassifier as TransformTreeClassifier
 from .workflows.audit import audit_training as audit_training
 from .workflows.describe import describe as describe
 from .workflows.evaluate import evaluate as evaluate
+from .workflows.export import export_onnx as export_onnx
 from .workflows.features import export_features as export_features
 from .workflows.predict import predict as predict
 from .workflows.progress import show_progress as show_progress
