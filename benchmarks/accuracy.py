@@ -48,6 +48,7 @@ CHANGES: dict[str, Callable[[Image.Image], Image.Image]] = {
     "WebP 60": partial(saved_as, kind="WEBP", quality=60),
     "Sharpened": lambda image: ImageEnhance.Sharpness(image).enhance(2),
     "Median 3x3": lambda image: image.filter(ImageFilter.MedianFilter(3)),
+    "AVIF 60": partial(saved_as, kind="AVIF", quality=60),
     "Saturation 0.8": lambda image: ImageEnhance.Color(image).enhance(0.8),
 }
 

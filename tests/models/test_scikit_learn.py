@@ -53,15 +53,23 @@ def mean_colours(images):
     return images.mean(axis=(1, 2))
 
 
-def test_a_list_is_blended_by_what_helps_and_may_hold_a_transformer():
+def test_a_list_may_hold_a_transformer():
     grey = PCANet(color="gray", n_filters=4, pooling="image")
     model = ImageClassifier(
         features=[grey, FunctionTransformer(mean_colours)], sensitive_to="color"
     )
     model.fit(*tints(10))
     assert model.score(*tints(10, seed=1)) >= 0.9
-    variances = dense(model.transform(tints(10)[0])).var(axis=0)
-    assert variances[-3:].sum() > 0.7 * variances.sum()
+
+
+def test_a_list_is_weighed_by_what_helps():
+    noise = FunctionTransformer(
+        lambda images: np.sin(1e3 * images.reshape(len(images), -1)[:, :60])
+    )
+    model = ImageClassifier(features=[noise, NET], sensitive_to="all")
+    images, labels = textures((30, 30, 30), blurs=(0.6, 0.9, 1.3))
+    variances = dense(model.fit(images, labels).transform(images)).var(axis=0)
+    assert variances[:60].sum() < 0.3 * variances.sum()
 
 
 def test_a_list_of_our_extractors_is_saved(tmp_path):

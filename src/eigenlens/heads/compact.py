@@ -31,6 +31,7 @@ _EXACT_SAMPLES, _LANDMARKS, _ALPHA_SAMPLE = 4096, 2048, 512
 _PROJECTION_VALUES = 2**20
 _N_DIRECTIONS = 2048
 _NONLINEARITY = 0.6
+_EVENING = 0.2  # the power of a component's variance that it is divided by; 0.5 would whiten
 _EVEN_SHARE = 0.45  # of the random features' variance, beside that of the projection itself
 
 
@@ -279,12 +280,15 @@ class _LinearKernel:
 
 
 def _principal_duals(gram: np.ndarray, n_components: int) -> np.ndarray:
-    """Coefficients of an orthonormal basis of the leading components, by subspace iteration."""
+    """Coefficients of the leading components, by subspace iteration, and partly whitened."""
     basis = np.random.default_rng(0).standard_normal((len(gram), n_components)).astype(gram.dtype)
     for _ in range(3):
         basis = gram @ basis
         basis = basis @ whitening(basis.T @ basis, 1e-12).T.astype(gram.dtype)
-    return basis @ whitening(basis.T @ (gram @ basis), 1e-5 * len(gram)).T
+    duals = basis @ whitening(basis.T @ (gram @ basis), 1e-5 * len(gram)).T
+    components = gram @ duals.astype(gram.dtype)
+    variances, axes = np.linalg.eigh(np.float64(components.T @ components) / len(gram))
+    return duals @ (axes * (variances + 1e-4) ** -_EVENING) @ axes.T
 
 
 def _hidden_scales(hidden: np.ndarray, strength: float) -> np.ndarray:

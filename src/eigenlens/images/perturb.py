@@ -30,14 +30,19 @@ class Perturbation(NamedTuple):
         return changed.astype(image.dtype, copy=False)
 
 
-def compressed(image: np.ndarray, quality: float) -> np.ndarray:
-    """An 8-bit grey or RGB image after JPEG; any other as it is."""
-    if image.dtype != np.uint8 or image.shape[2] not in (1, 3) or max(image.shape) > 65_000:
+def compressed(image: np.ndarray, quality: float, codec: str = "JPEG") -> np.ndarray:
+    """An 8-bit grey or RGB image after a lossy codec; any other as it is."""
+    if image.dtype != np.uint8 or image.shape[2] not in (1, 3) or max(image.shape) > 16_000:
         return image
     file = io.BytesIO()
     picture = Image.fromarray(image if image.shape[2] == 3 else image[..., 0])
-    picture.save(file, "JPEG", quality=int(quality))
-    return np.asarray(Image.open(file)).reshape(image.shape)
+    picture.save(file, codec, quality=int(quality), method=0)
+    return np.asarray(Image.open(file).convert(picture.mode)).reshape(image.shape)
+
+
+def _smoothing_codec(image: np.ndarray, rng: Rng) -> np.ndarray:
+    """Video codecs, like cameras' denoising, flatten faint texture and keep the edges."""
+    return compressed(image, rng.uniform(50, 90), "WEBP")
 
 
 def _noise(image: np.ndarray, rng: Rng) -> np.ndarray:
@@ -94,6 +99,7 @@ PERTURBATIONS = {
     "jpeg": Perturbation(
         lambda image, rng: compressed(image, rng.uniform(35, 90)), ("grain", "sharpness")
     ),
+    "codec": Perturbation(_smoothing_codec, ("grain", "sharpness")),
     "noise": Perturbation(_noise, ("grain", "sharpness")),
     "blur": Perturbation(_blur, ("grain", "sharpness")),
     "exposure": Perturbation(_exposure, ("brightness",)),

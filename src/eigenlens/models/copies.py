@@ -11,7 +11,8 @@ from eigenlens.features.union import WeightedUnion
 from eigenlens.images.perturb import Perturbation
 from eigenlens.images.source import ImageSource
 
-N_COPIES = 320
+_N_COPIES, _N_SMALL_COPIES = 360, 720
+_SMALL = 80**2  # pixels; such images cost less, and a change of capture does more to them
 _CHUNK = 16
 
 
@@ -24,9 +25,12 @@ class Copies:
     kinds: list[Perturbation]
 
     @classmethod
-    def of(cls, source: ImageSource, rows: np.ndarray, kinds: list[Perturbation]) -> "Copies":
+    def of(
+        cls, source: ImageSource, rows: np.ndarray, kinds: list[Perturbation], n_pixels: int
+    ) -> "Copies":
         """Copies of ``rows`` in turn: of a small set, one of each kind for each image."""
-        return cls(source, np.resize(rows, min(N_COPIES, len(rows) * len(kinds))), kinds)
+        most = _N_SMALL_COPIES if n_pixels < _SMALL else _N_COPIES
+        return cls(source, np.resize(rows, min(most, len(rows) * len(kinds))), kinds)
 
     def extract(self, union: WeightedUnion, numbers: range, n_jobs: int | None) -> StackedMatrix:
         """The features of some of the copies."""

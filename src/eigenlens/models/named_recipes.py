@@ -10,6 +10,6 @@ RECIPES = {  # shares, of which those that suit the images are scaled to sum to 
         "color": 0.05,
     },
     "layout": {"layout": 0.4, "fine-layout": 0.6},
-    "object": {"texture": 0.31, "contrast": 0.15, "shapes": 0.28, "pyramid": 0.21, "color": 0.05},
+    "object": {"texture": 0.35, "contrast": 0.17, "shapes": 0.31, "pyramid": 0.12, "color": 0.05},
     "color": {"color": 1.0},
 }

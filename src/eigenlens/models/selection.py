@@ -40,6 +40,7 @@ class _Trial(NamedTuple):
     name: str
     weights: Weights
     losses: np.ndarray
+    n_errors: int
 
 
 def select_features(
@@ -54,7 +55,9 @@ def select_features(
     (start, weights), source = next(iter(plan.starts.items())), data.scan.source
     distinct = np.flatnonzero(data.is_first_copy)
     rows = distinct[_selection_sample(data.labels[distinct])]
-    copies = Copies.of(source, rows, perturbations)
+    copies = Copies.of(
+        source, rows, perturbations, max(sizing.area() for sizing in plan.union.sizings)
+    )
     numbers, known, perturbed = range(len(copies.rows)), None, []
     if not plan.is_settled:
         tried = plan.union.extract_all(source.take(rows), n_jobs, task="Trying features")
@@ -130,8 +133,10 @@ def _best_blend(
         removed = removal(both[n:, n:], both[n:, :n], 1.0)  # type: ignore[index]
         gram = both[:n, :n] - removed.T @ removed  # type: ignore[index]
         gram = gram / max(gram.diagonal().mean(), 1e-3) + 1
-        scores = ExactRidge(gram, targets, blocks, _ALPHA).held_out
-        return _Trial(*candidate, _losses(scores[judged], labels[judged]))
+        scores, truth = ExactRidge(gram, targets, blocks, _ALPHA).held_out[judged], labels[judged]
+        return _Trial(
+            *candidate, _losses(scores, truth), int((scores.argmax(axis=1) != truth).sum())
+        )
 
     def improve(best: _Trial, candidates: list[tuple[str, Weights]]) -> _Trial:
         trials = map_chunks(judge, candidates, n_jobs=n_jobs)
@@ -159,6 +164,8 @@ def _losses(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _is_clearly_better(trial: _Trial, incumbent: _Trial, groups: np.ndarray) -> bool:
+    if trial.n_errors > incumbent.n_errors:  # wider margins on easy images make up for nothing
+        return False
     gains = incumbent.losses - trial.losses
     # Related images win or lose together, so the error is that of sums over groups.
     standard_error = np.linalg.norm(np.bincount(groups, gains - gains.mean())) / len(gains)
