@@ -46,7 +46,9 @@ def classifier_graph(model: ImageClassifier) -> bytes:
     if point is not None:
         caught = model.classes_[point.is_caught].tolist()
         metadata["operating_point"] = {"classes": caught, "threshold": point.threshold}
-    return graph.serialised(outputs, {name: json.dumps(own) for name, own in metadata.items()})
+    return graph.serialised(
+        outputs, {name: json.dumps(own, default=str) for name, own in metadata.items()}
+    )
 
 
 def _check_parts(model: ImageClassifier) -> None:

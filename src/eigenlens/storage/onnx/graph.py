@@ -123,6 +123,9 @@ class Symbol:
         return self.graph.node("Shape", self, dtype=np.int64, **span)
 
 
+Branch = Symbol | Callable[[], Symbol]
+
+
 class Graph:
     """Records the operations of `Backend`, and a few more that only an export needs."""
 
@@ -183,16 +186,16 @@ class Graph:
         parts = [size.unsqueeze(0) if isinstance(size, Symbol) else [size] for size in sizes]
         return self.concatenate(parts, 0)
 
-    def choose(self, condition: Symbol, compute: Callable[[], Symbol], other: Symbol) -> Symbol:
-        """What ``compute`` records, which runs only if the condition holds; or else ``other``."""
+    def choose(self, condition: Symbol, then: Branch, otherwise: Branch) -> Symbol:
+        """One of two values. What a function records is run only if its value is chosen."""
         branches, outer = {}, self._nodes
-        for name, branch in (("then_branch", compute), ("else_branch", lambda: other)):
+        for name, branch in (("then_branch", then), ("else_branch", otherwise)):
             self._nodes = []
-            result = self.node("Identity", branch())
+            result = branch() if callable(branch) else self.node("Identity", branch)
             info = helper.make_tensor_value_info(result.name, _element_type(result.dtype), None)
             branches[name] = helper.make_graph(self._nodes, result.name, [], [info])
         self._nodes = outer
-        return self.node("If", condition, dtype=other.dtype, **branches)
+        return self.node("If", condition, dtype=result.dtype, **branches)
 
     def node(self, operator: str, *inputs: Any, dtype: Any = None, **attributes: Any) -> Symbol:
         """An operator's one output, by default of its first input's type."""

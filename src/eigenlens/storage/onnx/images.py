@@ -14,7 +14,7 @@ _FACTORS = 2 ** np.arange(16)  # by which an image may shrink as it is read
 
 def pixel_type(preprocessor: Preprocessor) -> type:
     """uint8 for a model of 8-bit images. Others take float32, in the units of their data."""
-    return np.uint8 if (preprocessor.low, preprocessor.high) == (0, 1) else np.float32
+    return np.uint8 if preprocessor.low == 0 and preprocessor.high in (1, 255) else np.float32
 
 
 class Images:
@@ -27,12 +27,11 @@ class Images:
         self.pixels = pixels = graph.input("images", pixel_type(preprocessor), shape)
         if preprocessor.bands is not None:
             pixels = graph.take(pixels, graph.tensor(np.array(preprocessor.bands) - 1), 3)
-        if preprocessor.min_side is not None:
-            most = pixels.size(1).clamp(max=pixels.size(2)) // preprocessor.min_side
-            factors = graph.tensor(_FACTORS)
-            factor = (factors * (factors <= most).long()).amax(0)
-            pixels = graph.choose(factor > 1, partial(self._shrunk, pixels, factor), pixels)
-        planes = pixels.permute(0, 3, 1, 2).float()
+        most = pixels.size(1).clamp(max=pixels.size(2)) // (preprocessor.min_side or 2**62)
+        factors = graph.tensor(_FACTORS)
+        factor = (factors * (factors <= most).long()).amax(0)
+        shrunk = partial(self._shrunk, pixels, factor)
+        planes = graph.choose(factor > 1, shrunk, lambda: pixels.permute(0, 3, 1, 2).float())
         if not self.are_levels:
             low, high = preprocessor.low, preprocessor.high
             low, high = (0, max(-low, high)) if preprocessor.n_channels == 4 else (low, high)
@@ -52,7 +51,7 @@ class Images:
                 is_ample = 10 * _area(copy) >= 39 * height * width
                 is_smaller = (_area(copy) < _area(start)) & is_ample
                 fits = _has_shape(copy, height, width) & ~_has_shape(start, height, width)
-                start = self.graph.choose(is_smaller | fits, lambda own=copy: own, start)  # type: ignore[misc]
+                start = self.graph.choose(is_smaller | fits, copy, start)
             copies[sizing] = self._to_levels(resized(start, height, width))
         return [copies[sizing] for sizing in sizings]
 
@@ -67,16 +66,17 @@ class Images:
         return height, width
 
     def _shrunk(self, pixels: Symbol, factor: Symbol) -> Symbol:
-        """Means of blocks, which may be short at the far edges."""
+        """Planes of the means of blocks, which may be short at the far edges."""
         graph, (n, height, width, depth) = self.graph, map(pixels.size, range(4))
         n_rows, n_columns = -(-height // factor), -(-width // factor)
         margins = graph.vector(0, 0, 0, 0, 0, -height % factor, -width % factor, 0)
         rows = graph.node("Pad", pixels, margins).float().reshape(n * n_rows, factor, -1).sum(1)
-        sums = rows.reshape(-1, factor, depth).sum(1).reshape(n, n_rows, n_columns, depth)
+        # As the rows of the transpose, columns too are summed along memory.
+        columns = rows.reshape(n, n_rows, -1).permute(0, 2, 1).reshape(n * n_columns, factor, -1)
+        sums = columns.sum(1).reshape(n, n_columns, depth, n_rows).permute(0, 2, 3, 1)
         down = (height - graph.arange(n_rows) * factor).clamp(max=factor).float()
         across = (width - graph.arange(n_columns) * factor).clamp(max=factor).float()
-        means = sums / (down.unsqueeze(1) * across).unsqueeze(2)
-        return self._to_levels(means).to(pixels.dtype)
+        return self._to_levels(sums / (down.unsqueeze(1) * across))
 
     def _converted(self, planes: Symbol, n_channels: int) -> Symbol:
         """Grey as RGB, or RGB as grey. The reshaping refuses any other number of channels."""
