@@ -18,7 +18,6 @@ from PIL import Image
 import eigenlens
 from benchmarks.harness import DOCS, Store, best_times, data_path, markdown_table, update_page
 from benchmarks.rivals.folders import image_files, labelled_files
-from eigenlens.workflows.export import export_onnx
 
 CLASSES = "ucmerced eurosat usptex neu yaleb flowers xsdd chest_xray gtsrb"
 DEFECTS = "mvtec_bottle wood kolektor_sdd magnetic_tile"
@@ -38,7 +37,7 @@ def agreement(name: str, folder: Path) -> dict[str, Any]:
     data, model = MODELS[name]
     model.fit(*labelled_files(data_path(data, "train")))
     eigenlens.save(model, folder / f"{name}.model")
-    n_bytes = export_onnx(model, folder / f"{name}.onnx").n_bytes
+    n_bytes = eigenlens.export_onnx(model, folder / f"{name}.onnx").n_bytes
     session, paths = _session(folder / f"{name}.onnx"), image_files(data_path(data, "test"))
     found = np.concatenate([session.run(None, {"images": _frame(p, model)})[2] for p in paths])
     answers = np.where(found, -1, 1) if found.dtype == bool else model.classes_[found]

@@ -12,14 +12,13 @@ from sklearn.preprocessing import FunctionTransformer
 from synthetic_images import blotches, textures
 
 import eigenlens
-from eigenlens import AnomalyDetector, ImageClassifier, InputError, PCANet, QPCANet
+from eigenlens import AnomalyDetector, ImageClassifier, InputError, PCANet, QPCANet, export_onnx
 from eigenlens.features import tensors
 from eigenlens.features.color import ColorHistogram
 from eigenlens.features.planes import as_planes
 from eigenlens.heads.svm import LinearSVMClassifier
 from eigenlens.images.preprocess import Preprocessor, Sizing, resize_all
 from eigenlens.models.recipes import INGREDIENTS, Images
-from eigenlens.workflows.export import export_onnx
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")

@@ -15,10 +15,9 @@ def export(
     quiet: options.Quiet = False,
 ) -> None:
     """Write a model as one ONNX file, to run without Python."""
-    from eigenlens import load
+    from eigenlens import export_onnx, load
     from eigenlens.cli.running import running
     from eigenlens.storage.outputs import check_outputs
-    from eigenlens.workflows.export import export_onnx
 
     with running(quiet=quiet):
         check_outputs({"onnx": output}, [model_file])

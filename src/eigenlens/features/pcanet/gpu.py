@@ -113,7 +113,8 @@ def codes(
 
 def gram(left: Any, right: Any) -> np.ndarray:
     """``left @ right.T``, for two `CodeMatrix` of one layout."""
-    result, (n_rows, bands) = np.empty((len(left), len(right)), np.float32), _slabs(left, right)
+    result = np.empty((len(left), len(right)), np.float32)
+    n_rows, bands = _slabs(left, max(result.shape))
     with running_on(left.device) as ops:
         for rows, others in product(_slices(len(left), n_rows), _slices(len(right), n_rows)):
             if right is left and others.start < rows.start:
@@ -131,7 +132,8 @@ def gram(left: Any, right: Any) -> np.ndarray:
 
 def dot(matrix: Any, weights: np.ndarray) -> np.ndarray:
     """``matrix @ weights``, for a `CodeMatrix`."""
-    result, (n_rows, bands) = np.empty((len(matrix), weights.shape[1]), np.float32), _slabs(matrix)
+    result = np.empty((len(matrix), weights.shape[1]), np.float32)
+    n_rows, bands = _slabs(matrix, max(result.shape))
     with running_on(matrix.device) as ops:
         for rows in _slices(len(matrix), n_rows):
             total, start = ops.tensor(0.0), 0
@@ -143,9 +145,12 @@ def dot(matrix: Any, weights: np.ndarray) -> np.ndarray:
     return result
 
 
-def _slabs(*matrices: Any) -> tuple[int, list[tuple[int, slice]]]:
-    """How many images to take at once, and bands of codes: each a plane, and some of its rows."""
-    matrix, n_images = matrices[0], min(max(map(len, matrices)), _TILE_ROWS)
+def _slabs(matrix: Any, longest: int) -> tuple[int, list[tuple[int, slice]]]:
+    """How to split a product whose longer side is ``longest``.
+
+    Returns how many images to take at once, and bands of codes: each a plane, and some of its rows.
+    """
+    n_images = min(longest, _TILE_ROWS)
     _, n_planes, height, width = matrix.codes.shape
     tops, lefts = map(block_corners, (height, width), matrix.block, matrix.stride)
     per_row = len(lefts) * max(matrix.n_bins, math.prod(matrix.block))
