@@ -24,10 +24,7 @@ CASES = [
     ("QPCANet-2", 5, (1, 1), 400),
     ("QPCANet-2", 7, (1, 1), 300),
     ("QPCANet-2", 3, (4, 4), 32),
-    ("QPCANet-2", 3, (2, 5), 48),
     ("RGB PCANet-2", 3, (1, 1), 1200),
-    ("RGB PCANet-2", 7, (1, 1), 800),
-    ("Grey PCANet-2", 3, (1, 1), 1200),
     ("Grey PCANet-2", 7, (1, 1), 800),
 ]
 PAPER_RUN = Cell("ucmerced", "QPCANet-2", 3)
@@ -66,6 +63,8 @@ def mosaics(tiles: tuple[int, int], n_images: int) -> np.ndarray:
 def time_transform(name: str, patch: int, tiles: tuple[int, int], n_images: int) -> dict[str, Any]:
     images = mosaics(tiles, n_images)
     network = build_network(Cell("ucmerced", name, patch), images, n_jobs=THREADS)
+    if isinstance(network, eigenlens.PCANet):
+        network.set_params(patch_mean="channel")  # as the baseline
     network.set_params(block_overlap=0.5).fit(images[:32])
     baseline = partial(in_torch(network).transform, n_threads=THREADS)
     same = agreement(network.transform(images[:16]), baseline(images[:16]))
@@ -186,11 +185,11 @@ def main(words: Sequence[str] | None = None) -> None:
         print(json.dumps(paper_run(arguments.child)))
         return
     store = Store("speed")
-    for part in arguments.segments:
+    for part in arguments.parts:
         store.put((part,), PARTS[part]())
     print(harness.hardware(), *sections(store).values(), sep="\n\n")
     if arguments.docs:
-        harness.update_page(harness.DOCS / "results-speed.md", sections(store))
+        harness.update_page(harness.DOCS / "results" / "speed.md", sections(store))
 
 
 if __name__ == "__main__":

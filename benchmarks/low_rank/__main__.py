@@ -10,9 +10,19 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import MissingData, Store
-from benchmarks.low_rank import clustering, compression, datasets, joined, page, table, timing
+from benchmarks.low_rank import (
+    clustering,
+    compression,
+    datasets,
+    joined,
+    neighbors,
+    page,
+    readings,
+    table,
+    timing,
+)
 
-PARTS = ("table", "root", "depth", "clustering", "faces", "ucmerced", "timing")
+PARTS = ("table", "readings", "root", "depth", "neighbors", "clustering", "faces", "timing")
 Cell = tuple[tuple[Any, ...], Callable[[], Any]]
 
 
@@ -34,9 +44,11 @@ def cells(part: str, n_splits: int, n_jobs: int, store: Store) -> Iterator[Cell]
         yield from ((case, partial(clustering.cell, *case)) for case in clustering.CASES)
     elif part == "faces":
         yield from each(partial(joined.face_cell, n_jobs=n_jobs), joined.FACE_MODELS)
-    elif part == "ucmerced":
-        for rows in joined.UCMERCED_ROWS:
-            yield (rows,), partial(joined.ucmerced_cell, rows, n_jobs)
+    elif part == "readings":
+        yield from (((name,), partial(readings.cell, name)) for name in readings.READINGS)
+    elif part == "neighbors":
+        every = each(neighbors.cell, neighbors.SETS)
+        yield from (cell for cell in every if cell[0][-1] < neighbors.N_SPLITS)
     else:
         yield ("prediction",), partial(timing.prediction, store)
         yield from ((("solvers", n), partial(timing.solvers, n)) for n in timing.GROUPS)
@@ -57,7 +69,7 @@ def main(words: Sequence[str] | None = None) -> None:
     arguments = parser.parse_args(words)
 
     store = Store("low_rank", fresh=arguments.fresh)
-    for part in arguments.segments:
+    for part in arguments.parts:
         try:
             for key, work in cells(part, arguments.splits, arguments.jobs, store):
                 name = " ".join(map(str, (part, *key)))

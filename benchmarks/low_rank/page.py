@@ -1,11 +1,22 @@
-"""Stored cells as the Markdown tables of docs/results-low-rank.md."""
+"""Stored cells as the Markdown tables of docs/results/low-rank.md."""
 
 from statistics import fmean, median
 from typing import Any
 
+import numpy as np
+
 from benchmarks.harness import DOCS, Store, markdown_table, mean_and_spread, update_page
-from benchmarks.low_rank import clustering, compression, datasets, figures, joined, table, timing
-from eigenlens import principal_angles
+from benchmarks.low_rank import (
+    clustering,
+    compression,
+    datasets,
+    figures,
+    joined,
+    neighbors,
+    readings,
+    table,
+    timing,
+)
 
 MISSING = "not run"
 
@@ -29,26 +40,26 @@ def table_1(store: Store) -> str:
         ours = (scores(store, "table", name, kind) for kind in datasets.PREPROCESSING)
         ratio = f"{seconds[name] / seconds[table.DEFAULT]:.1f}" if name in seconds else ""
         rows.append([name, published[0], *ours, published[1], ratio])
-    default = scores(store, "faces", joined.DEFAULT_SMALL)
-    rows.append(["`ImageClassifier()`", "", default, "", "", ""])
     header = ["Method", "Paper", "Raw pixels", "Local contrast", "Time, paper", "Time, here"]
     return markdown_table(header, rows)
 
 
-def angles() -> str:
-    panels, line = compression.lines()
+def by_size(store: Store) -> str:
+    """The means behind figures 2 and 3, at a few sizes."""
+    curves = {f"Root: {label}": ("root", name) for name, label in compression.LEARNERS.items()}
+    curves |= {f"Tree: {place.lower()}": ("depth", place) for place in compression.PLACES}
+    sizes = 16, 48, 128, 256
     rows = [
-        [name, *(f"{angle:.0f}" for angle in principal_angles(X, line)[[0, 0, 1], [1, 2, 2]])]
-        for name, X in panels.items()
+        [
+            label,
+            *(
+                f"{fmean(datasets.over_splits(store, *key, size) or [np.nan]):.1f}"
+                for size in sizes
+            ),
+        ]
+        for label, key in curves.items()
     ]
-    return markdown_table(["Degrees between", "A and B", "A and C", "B and C"], rows)
-
-
-def by_size(store: Store, part: str, names: dict[str, str]) -> str:
-    rows = [
-        [size, *(scores(store, part, key, size) for key in names)] for size in compression.SIZES
-    ]
-    return markdown_table(["Rows", *names.values()], rows)
+    return markdown_table(["Rows", *sizes], rows)
 
 
 def clusters(store: Store) -> str:
@@ -64,17 +75,24 @@ def clusters(store: Store) -> str:
     return markdown_table(header, rows)
 
 
-def ucmerced(store: Store) -> str:
+def readings_table(store: Store) -> str:
     rows = [
-        [
-            f"`ImageClassifier({f'compress={size}' if size else ''})`",
-            f"{cell['bytes'] / 1e6:.1f}",
-            *(f"{cell[score]:.2f}" for score in ("validation", "accuracy")),
-        ]
-        for size in joined.UCMERCED_ROWS
-        if (cell := store.get(("ucmerced", size)))
+        [name, mean_and_spread(cell["all"]), f"{max(cell['all']):.2f}", f"{fmean(cell['lit']):.2f}"]
+        for name in readings.READINGS
+        if (cell := store.get(("readings", name)))
     ]
-    return markdown_table(["Model", "File (MB)", "Validation", "Test"], rows)
+    return markdown_table(["Reading", "Accuracy", "Best draw", "Without the darkest tenth"], rows)
+
+
+def neighbors_table(store: Store) -> str:
+    rows = []
+    for name in neighbors.SETS:
+        cells = [
+            *filter(None, (store.get(("neighbors", name, n)) for n in range(neighbors.N_SPLITS)))
+        ]
+        means = (np.mean([cell[way] for cell in cells], axis=0) for way in neighbors.WAYS if cells)
+        rows += [[name, *("{:.1f} / {:.1f}".format(*pair) for pair in means)]] if cells else []
+    return markdown_table(["Features", *neighbors.WAYS], rows)
 
 
 def speed(store: Store) -> str:
@@ -89,36 +107,19 @@ def speed(store: Store) -> str:
     return markdown_table(header, rows)
 
 
-def prediction(store: Store) -> str:
-    seconds = store.get(("timing", "prediction")) or {}
-    names = {
-        table.DEFAULT: f"{table.DEFAULT}, float32",
-        "float64": f"{table.DEFAULT}, float64",
-        table.FOREST: table.FOREST,
-    }
-    rows = [
-        [name, f"{1000 * seconds[key]:.1f}", f"{seconds[table.FOREST] / seconds[key]:.1f}x"]
-        for key, name in names.items()
-        if key in seconds
-    ]
-    return markdown_table(["Predicting the test half", "Milliseconds", "Speed"], rows)
-
-
 def sections(store: Store) -> dict[str, str]:
-    faces = [[name, scores(store, "faces", name)] for name in joined.FACE_MODELS[:-1]]
+    faces = [[name, scores(store, "faces", name)] for name in joined.FACE_MODELS]
     return {
         "table-1": table_1(store),
-        "angles": angles(),
-        "root": by_size(store, "root", compression.LEARNERS),
-        "depth": by_size(store, "depth", {place: place for place in compression.PLACES}),
+        "sizes": by_size(store),
         "speed": speed(store),
-        "prediction": prediction(store),
         "clustering": clusters(store),
         "faces": markdown_table(["Yale B at 48x42", "Accuracy"], faces),
-        "ucmerced": ucmerced(store),
+        "readings": readings_table(store),
+        "neighbors": neighbors_table(store),
     }
 
 
 def write(store: Store) -> None:
-    update_page(DOCS / "results-low-rank.md", sections(store))
+    update_page(DOCS / "results" / "low-rank.md", sections(store))
     figures.draw(store, DOCS / "figures")

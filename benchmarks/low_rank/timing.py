@@ -27,8 +27,6 @@ def prediction(store: Store) -> dict[str, float]:
         for chosen in [store.cell(("table", name, "raw", 0), partial(table.cell, name, "raw", 0))]
     }
     calls = {name: partial(model.predict, X_test) for name, model in models.items()}
-    in_double = table.ROWS[table.DEFAULT].make(0).fit(X.astype(float), y)
-    calls["float64"] = partial(in_double.predict, X_test.astype(float))
     return best_times(calls, repeats=5)
 
 

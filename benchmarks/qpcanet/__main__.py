@@ -7,8 +7,7 @@ from itertools import chain
 
 from benchmarks.harness import MissingData, Store
 from benchmarks.qpcanet import datasets, page
-from benchmarks.qpcanet.causes import READINGS, Reading, run_reading
-from benchmarks.qpcanet.cells import PARTS, cells_of, relative_cost, run_cell
+from benchmarks.qpcanet.cells import PARTS, VARIANTS, cells_of, relative_cost, run_cell
 from benchmarks.qpcanet.protocols import PROTOCOLS
 
 
@@ -29,6 +28,7 @@ def main(words: Sequence[str] | None = None) -> None:
     parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS)
     parser.add_argument("--sets", nargs="+", choices=PROTOCOLS, default=list(PROTOCOLS))
     parser.add_argument("--networks", nargs="+", help="only these, as the tables name them")
+    parser.add_argument("--variants", nargs="+", choices=VARIANTS, help="only these variants")
     parser.add_argument("--patches", nargs="+", type=int, help="only these patch sizes")
     parser.add_argument("--splits", type=int, default=sys.maxsize, help="at most this many")
     parser.add_argument("--jobs", type=int, default=-1, help="threads (default: every core)")
@@ -38,20 +38,20 @@ def main(words: Sequence[str] | None = None) -> None:
 
     store = Store("qpcanet", fresh=arguments.fresh)
     sets = available(arguments.sets)
-    planned = [READINGS if part == "causes" else cells_of(part) for part in arguments.segments]
+    planned = map(cells_of, arguments.parts)
     cells = [
         cell
         for cell in dict.fromkeys(chain(*planned))
         if cell.data in sets
         and cell.network in (arguments.networks or [cell.network])
+        and cell.variant in (arguments.variants or [cell.variant])
         and cell.patch in (arguments.patches or [cell.patch])
     ]
     # One split of every cell comes before any second split, so a short run gives whole tables.
     for split in range(min(arguments.splits, max(p.n_splits for p in PROTOCOLS.values()))):
         for cell in sorted(cells, key=relative_cost):
             if split < PROTOCOLS[cell.data].n_splits and store.get((*cell, split)) is None:
-                run = run_reading if isinstance(cell, Reading) else run_cell
-                result = run(cell, split, n_jobs=arguments.jobs)
+                result = run_cell(cell, split, n_jobs=arguments.jobs)
                 store.put((*cell, split), result)
                 note = "{accuracy:.2f}% in {cpu_seconds:.1f} CPU seconds".format(**result)
                 print(*cell, f"split {split}: {note}", file=sys.stderr, flush=True)

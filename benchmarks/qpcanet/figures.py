@@ -31,9 +31,9 @@ def filter_count_figure(store: Store) -> Figure:
     return figure
 
 
-def filters_figure(network: str) -> Figure:
+def filters_figure(network: str, variant: str = "") -> Figure:
     images = datasets.load("caltech101")[0][split_rows("caltech101", 0)[0]]
-    fitted = build_network(Cell("caltech101", network, 3), images).fit(images)
+    fitted = build_network(Cell("caltech101", network, 3, variant=variant), images).fit(images)
     n_rows = sum(bank.shape[-1] for bank in fitted.filters_)
     figure = Figure(figsize=(6, 0.7 + 0.55 * n_rows), layout="constrained")
     plot_filters(fitted, ax=figure.subplots())
@@ -44,4 +44,6 @@ def draw(store: Store, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     filter_count_figure(store).savefig(folder / "qpcanet-filter-counts.png", dpi=90)
     filters_figure("QPCANet-2").savefig(folder / "qpcanet-quaternion-filters.png", dpi=70)
-    filters_figure("RGB PCANet-2").savefig(folder / "qpcanet-rgb-filters.png", dpi=70)
+    filters_figure("RGB PCANet-2", "channel means").savefig(
+        folder / "qpcanet-rgb-filters.png", dpi=70
+    )

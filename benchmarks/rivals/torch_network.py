@@ -26,8 +26,6 @@ class TorchNetwork:
         A fitted network's ``filters_``.
     quaternion : bool
         Whether the parts are a quaternion's, or channels.
-    mean_axes : tuple of int
-        The axes of a bank over which a patch loses its mean; by default, part by part.
     """
 
     def __init__(
@@ -37,15 +35,14 @@ class TorchNetwork:
         quaternion: bool,
         block_size: int,
         overlap: float,
-        mean_axes: tuple[int, ...] = (1, 2),
     ) -> None:
-        self.segments = 4 if quaternion else 1
+        self.parts = 4 if quaternion else 1
         self.n_bins = 2 ** len(banks[-1])
         self.block_size = block_size
         self.stride = max(1, math.floor((1 - overlap) * block_size + 0.5 + 1e-9))
         gain = math.prod(math.sqrt(bank.shape[1] * bank.shape[2]) for bank in banks)
         self.threshold = max(1e-3, 1e-4 * gain)
-        centred = [bank - bank.mean(axis=mean_axes, keepdims=True) for bank in banks]
+        centred = [bank - bank.mean(axis=(1, 2), keepdims=True) for bank in banks]
         weights = [real_weights(bank, quaternion) for bank in centred]
         if quaternion:
             weights[0] = weights[0][:, :, 1:]  # a pixel's real part is zero
@@ -60,7 +57,7 @@ class TorchNetwork:
     def transform(self, images: np.ndarray, *, n_threads: int) -> sparse.csr_array:
         """Counts for uint8 images of shape (n, H, W, 3)."""
         n, height, width, _ = images.shape
-        n_maps = max(1, BATCH_RESPONSES // (8 * self.segments * height * width))
+        n_maps = max(1, BATCH_RESPONSES // (8 * self.parts * height * width))
         size = max(1, n_maps // self.n_parents)
 
         def pieces(start: int) -> list[Entries]:
@@ -88,7 +85,7 @@ class TorchNetwork:
         if self.weights[0].shape[1] == 1:
             x = x @ LUMA[:, None]
         for weight in self.weights[:-1]:
-            x = correlate(x, weight).unflatten(-1, (-1, self.segments)).movedim(3, 1).flatten(0, 1)
+            x = correlate(x, weight).unflatten(-1, (-1, self.parts)).movedim(3, 1).flatten(0, 1)
         return x.contiguous()
 
     @torch.inference_mode()

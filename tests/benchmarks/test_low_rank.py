@@ -62,9 +62,9 @@ def test_a_partial_run_fills_the_page(tmp_path, monkeypatch):
     store = Store("low_rank", root=tmp_path)
     for seed, accuracy in enumerate([90, 92]):
         store.put(("table", table.OURS, "raw", seed), {"accuracy": accuracy})
-    shutil.copy(DOCS / "results-low-rank.md", tmp_path)
+    shutil.copytree(DOCS / "results", tmp_path / "results")
     monkeypatch.setattr(page, "DOCS", tmp_path)
     page.write(store)
-    text = (tmp_path / "results-low-rank.md").read_text(encoding="utf-8")
+    text = (tmp_path / "results" / "low-rank.md").read_text(encoding="utf-8")
     assert f"| {table.OURS} | 98.77 | 91.00 ± 1.41 (2) | not run |" in text
     assert len(list((tmp_path / "figures").glob("low-rank-*.png"))) == 3

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from scipy import sparse
 
 from benchmarks import harness
 from benchmarks.qpcanet import __main__ as command
-from benchmarks.qpcanet import causes, cells, datasets, page
+from benchmarks.qpcanet import cells, datasets, page
 from benchmarks.qpcanet.cells import Cell
 
 
@@ -38,32 +37,33 @@ def test_splits_are_seeded_disjoint_and_of_the_paper_s_size(stripes):
 def test_the_wide_control_has_as_many_features(stripes, stages, patch):
     images = stripes[0][::7]
     wide, quaternion = (
-        cells.build_network(Cell("ucmerced", f"{kind}-{stages}", patch), images, n_jobs=1)
-        for kind in ("Wide PCANet", "QPCANet")
+        cells.build_network(Cell("ucmerced", f"{kind}-{stages}", patch, 8, variant), images)
+        for kind, variant in (("RGB PCANet", "wide"), ("QPCANet", ""))
     )
     assert wide.fit_transform(images).shape == quaternion.fit_transform(images).shape
 
 
 def test_a_second_run_adds_only_what_is_missing(stripes, store, capsys):
-    words = ["--sets", "gtfaces", "--parts", "tables", "controls", "--patches", "3", "--jobs", "1"]
+    words = ["--sets", "gtfaces", "--parts", "tables", "variants", "--patches", "3", "--jobs", "1"]
     command.main([*words, "--splits", "1"])
-    assert capsys.readouterr().err.count("split 0") == 6
+    assert capsys.readouterr().err.count("split 0") == 11
     command.main([*words, "--splits", "2"])
     printed = capsys.readouterr()
-    assert (printed.err.count("split 0"), printed.err.count("split 1")) == (0, 6)
-    assert "| QPCANet-1 | 100.00 | 100.00 ± 0.00 (2) | 100.00 | not run |" in printed.out
+    assert (printed.err.count("split 0"), printed.err.count("split 1")) == (0, 11)
+    assert "| QPCANet-1 | 100.0 ± 0.0 [2] (100.00) | not run |" in printed.out
 
 
-def test_shortfalls_are_marked_and_controls_are_paired(store):
+def test_shortfalls_are_marked_and_variants_are_paired(store):
+    plain = Cell("ucmerced", "QPCANet-1", 3)
     for split, accuracy in enumerate([60, 70]):
-        store.put((*Cell("ucmerced", "QPCANet-1", 3), split), {"accuracy": accuracy})
-    store.put((*Cell("ucmerced", "Random QPCANet-1", 3), 1), {"accuracy": 67})
-    assert "| 70.24 | 65.00 ± 7.07 (2) ▼ |" in page.results_table(store, "ucmerced")
-    assert "| Random QPCANet-1, 3x3 | -3.0 (1) |" in page.controls_table(store)
+        store.put((*plain, split), {"accuracy": accuracy})
+    store.put((*plain._replace(variant="random filters"), 1), {"accuracy": 67})
+    assert "| 65.0 ± 7.1 [2] (70.24) ▼ |" in page.results_table(store)
+    assert "| random filters | QPCANet-1 | -3.0 [1] |" in page.variants_table(store)
 
 
 def test_the_docs_page_has_a_place_for_every_table(store):
-    text = (harness.DOCS / "results-qpcanet.md").read_text(encoding="utf-8")
+    text = (harness.DOCS / "results" / "qpcanet.md").read_text(encoding="utf-8")
     assert [name for name in page.sections(store) if f"<!-- /{name} -->" not in text] == []
 
 
@@ -72,19 +72,3 @@ def test_the_docs_page_has_a_place_for_every_table(store):
 )
 def test_georgia_tech_keeps_its_accuracy(data_dir, network, floor):
     assert cells.run_cell(Cell("gtfaces", network, 3), 0, n_jobs=1)["accuracy"] >= floor
-
-
-def test_only_a_joint_mean_lets_rgb_pcanet_see_a_flat_colour():
-    pytest.importorskip("torch")
-    colours = np.random.default_rng(0).integers(0, 200, (32, 1, 1, 3), dtype=np.uint8)
-    images = colours + np.random.default_rng(1).integers(0, 9, (32, 8, 8, 3), dtype=np.uint8)
-    network = cells.build_network(Cell("ucmerced", "RGB PCANet-1", 3), images, n_jobs=1)
-    joint = causes.joint_mean_network(network, images)
-    flat = np.full((8, 8, 3), [200, 30, 90], np.uint8)
-    assert joint.codes(joint.parent_maps(flat[None]))[0, 0, 4, 4] != 0
-    assert network.fit(images).codes(flat)[0, 4, 4, 0] == 0
-
-
-def test_the_gram_matrix_is_whole_across_slabs():
-    X = sparse.csr_array(np.random.default_rng(0).poisson(0.1, (7, 9000)).astype(np.float32))
-    np.testing.assert_allclose(causes.gram_with_first(X, 4), (X @ X[:4].T).toarray())
