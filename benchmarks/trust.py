@@ -188,7 +188,7 @@ TABLES: dict[str, tuple[Callable[..., Row], list[tuple[str, ...]], str]] = {
     ),
     "strange": (
         strange,
-        [(name,) for name in SETS],
+        [(name,) for name in SETS if name != "chest_xray"],  # which has no class to spare
         "Set|AUROC, a class withheld|Other sets' images flagged",
     ),
     "backbone": (
