@@ -25,7 +25,8 @@ def step_scale(quality: np.ndarray) -> np.ndarray:
     return np.where(quality < 50, 5000 // quality, 200 - 2 * quality)
 
 
-_STEPS = np.float32((np.outer(step_scale(_QUALITIES), [11, 12, 12, 10, 14, 14, 13]) + 50) // 100)
+_AT_QUALITY_50 = np.array([11, 12, 12, 10, 14, 14, 13])
+_STEPS = ((np.outer(step_scale(_QUALITIES), _AT_QUALITY_50) + 50) // 100).astype(np.float32)
 
 
 class Border(NamedTuple):
