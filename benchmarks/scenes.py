@@ -1,6 +1,6 @@
-"""Labelled scenes against a random forest, overlapping tiles, and a very large scene.
+"""Labelled scenes against a random forest, overlapping tiles, a very large scene, and evidence.
 
-python -m benchmarks.scenes [accuracy] [speed] [stride] [large] [--fresh]
+python -m benchmarks.scenes [accuracy] [speed] [stride] [large] [evidence] [--fresh]
 """
 
 import argparse
@@ -161,6 +161,20 @@ def large_scene(side: int) -> dict[str, float]:
     return {"seconds": sum(os.times()[2:4]) - before, "bytes": run.peak_bytes}
 
 
+def evidence_shares(n_pairs: int = 50) -> dict[str, float]:
+    """Two USPTex test images side by side: how much of each one's evidence is in its own half."""
+    folder = harness.data_path("folders", "usptex")
+    model = eigenlens.ImageClassifier().fit(*eigenlens.find_images(folder / "train"))
+    paths, labels = eigenlens.find_images(folder / "test")
+    rng, shares = np.random.default_rng(1), []
+    for _ in range(n_pairs):
+        classes = rng.choice(model.classes_, 2, replace=False)
+        joined = np.hstack(eigenlens.load_images([rng.choice(paths[labels == c]) for c in classes]))
+        for half, evidence in enumerate(model.explain([joined, joined], classes)):
+            shares.append(100 * np.hsplit(evidence, 2)[half].sum() / evidence.sum())
+    return {"Mean": np.mean(shares), "Least": np.min(shares)}
+
+
 def accuracy_table(store: harness.Store) -> str:
     rows = []
     for method in METHODS:
@@ -194,11 +208,18 @@ def large_table(store: harness.Store) -> str:
     return harness.markdown_table(["Side (px)", "CPU seconds", "Peak memory (MB)"], rows)
 
 
+def evidence_table(store: harness.Store) -> str:
+    shares = store.cell(("evidence",), evidence_shares)
+    row = ["Evidence in its own half (%)", *(f"{share:.1f}" for share in shares.values())]
+    return harness.markdown_table(["", *shares], [row])
+
+
 TABLES = {
     "accuracy": accuracy_table,
     "speed": speed_table,
     "stride": stride_table,
     "large": large_table,
+    "evidence": evidence_table,
 }
 
 

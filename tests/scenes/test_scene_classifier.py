@@ -122,6 +122,15 @@ def test_another_season_gets_a_caution():
     assert [c.kind for c in map_scene(scene_model(), SCENE * [1.5, 1, 1, 1]).cautions] == ["shift"]
 
 
+def test_a_constant_band_changes_nothing():
+    scene, truth = landscape((48, 72))
+    plain, padded = (
+        map_scene(SceneClassifier(window_size=16).fit(own, truth), own).confidence
+        for own in (scene, np.insert(scene, 2, 0, axis=2))
+    )
+    np.testing.assert_allclose(plain, padded, atol=0.01)
+
+
 def test_one_dab_a_class_is_enough_for_a_model():
     labels = np.zeros_like(TRUTH)
     labels[5:8, 5:60:24] = TRUTH[5:8, 5:60:24]

@@ -20,11 +20,9 @@ CELL = 4
 
 
 class _Box(NamedTuple):
-    """A window of cells."""
+    """A window of cells. Its size allows for the reach of the filters and the interpolation."""
 
-    size: (
-        int  # bounds all that it depends on, with the reach of the filters and of the interpolation
-    )
+    size: int
     cell: int
     n_across: int
     n_levels: int  # of the pyramid
@@ -106,7 +104,8 @@ class Surroundings(Saveable):
         scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-5)
         standard = (logarithms - centre[:, None]) * scale[:, None]
         variances, axes = np.linalg.eigh(standard @ standard.T / len(values))
-        variances, axes = variances[::-1][:_MOST_COMPONENTS], axes.T[::-1][:_MOST_COMPONENTS]
+        n_kept = int(np.clip(np.count_nonzero(variances > 1e-8), 1, _MOST_COMPONENTS))
+        variances, axes = variances[::-1][:n_kept], axes.T[::-1][:n_kept]
         axes = axes * np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1)
         components = axes * scale / np.sqrt(variances + _VARIANCE_FLOOR)[:, None]
         n_strong = np.count_nonzero(variances >= _TEXTURED_SHARE * variances.sum())

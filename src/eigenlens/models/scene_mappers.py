@@ -13,7 +13,7 @@ from eigenlens.images.source import check_bands
 from eigenlens.models.scene_grid import Axis, Block, Verdicts
 from eigenlens.models.scene_tiles import TileMapper
 
-_FAR_BRIGHTER, _FAR_DARKER = 8, 100  # than the training data's bright end
+_FAR_BRIGHTER, _FAR_DARKER = 8, 32  # than the training data's bright end
 
 
 class Mapper(Protocol):
@@ -74,7 +74,7 @@ class PixelMapper:
 
 def block_side(surroundings: Surroundings) -> int:
     """Large enough to outweigh its margins, small enough that many threads fit in memory."""
-    return max(512, 4 * surroundings.window_size) // (1 + (surroundings.n_bands > 32))
+    return (512 if surroundings.window_size <= 128 else 640) // (1 + (surroundings.n_bands > 32))
 
 
 def checked_sample(surroundings: Surroundings, scene: Raster) -> np.ndarray | None:
@@ -91,7 +91,7 @@ def checked_sample(surroundings: Surroundings, scene: Raster) -> np.ndarray | No
     if (
         (sample.dtype == np.uint8 and bright > 255)
         or np.median(sizes) > _FAR_BRIGHTER * bright
-        or 0 < sizes.max() < bright / _FAR_DARKER
+        or (sample.dtype.kind == "f" and 0 < sizes.max() < 2 < bright / _FAR_DARKER)
     ):
         raise InputError(
             f"The model was trained on values up to about {bright:.4g}, but {scene.name} holds "
