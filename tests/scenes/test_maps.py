@@ -9,10 +9,11 @@ import pytest
 import tifffile
 from landscapes import CRS, NAMES, NORTH, WEST, geo, landscape, scene_model, write_raster
 from matplotlib.figure import Figure
-from pictures import KINDS, mosaic, textures
+from pictures import KINDS, mosaic, texture, textures
 from PIL import Image
 
 from eigenlens import ImageClassifier, InputError, SceneClassifier, map_scene, plots
+from eigenlens.features.fisher import GradientFisherVectors
 from eigenlens.images import georeference
 from eigenlens.models.scene_grid import Axis, VerdictStore
 
@@ -224,3 +225,18 @@ def test_settings_that_do_not_fit_are_refused(tmp_path):
     ]:
         with pytest.raises(InputError, match=cause):
             map_scene(model, tmp_path / "a.png", **settings)
+
+
+@pytest.mark.parametrize("recipe", ["texture", "object"])
+def test_overlapping_tiles_are_pooled_from_one_encoding_and_judged_alike(recipe, monkeypatch):
+    model = ImageClassifier(recipe=recipe).fit(*textures(6))
+    scene = np.hstack([texture(kind, np.random.default_rng(1), (70, 80)) for kind in KINDS])
+    alone = model.predict_proba([scene[12:44, left : left + 32] for left in (20, 100, 180)])
+    encode, shapes = GradientFisherVectors.encode, []
+    monkeypatch.setattr(
+        GradientFisherVectors, "encode", lambda own, x: shapes.append(x.shape) or encode(own, x)
+    )
+    found = map_scene(model, scene, stride=8)
+    assert [shape[0] for shape in shapes] == [1]
+    assert found.labels[3, 4::10].tolist() == [1, 2, 3]
+    np.testing.assert_allclose(found.confidence[3, 4::10], alone.max(axis=1), atol=0.03)
