@@ -14,9 +14,9 @@ from eigenlens.features.histograms import image_histograms
 
 _YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
 _MAX_AXES = 16
-_N_RANKS = 24
+N_RANKS = 24
 # Bins of the joint histogram along local contrast, brightness and the next two axes.
-_JOINT_BINS = {1: (12, 24), 2: (4, 12, 12), 3: (4, 4, 6, 6)}
+JOINT_BINS = {1: (12, 24), 2: (4, 12, 12), 3: (4, 4, 6, 6)}
 
 
 class ColorHistogram(Extractor):
@@ -39,7 +39,7 @@ class ColorHistogram(Extractor):
     def learn(self, planes: list[np.ndarray]) -> None:
         self.axes_ = color_axes(planes)
         values = np.hstack([_some(self._values(image[None])[0]) for image in planes])
-        quantiles = np.quantile(values, np.arange(1, _N_RANKS) / _N_RANKS, axis=1).T
+        quantiles = np.quantile(values, np.arange(1, N_RANKS) / N_RANKS, axis=1).T
         # Many pixels share a value, such as the zero chroma of grey: rounding must not split them.
         self.quantiles_ = np.ascontiguousarray(quantiles + 1e-3, np.float32)
 
@@ -52,7 +52,7 @@ class ColorHistogram(Extractor):
 
     def pool(self, maps: np.ndarray) -> list[StoredMatrix]:
         ranks = maps.reshape(*maps.shape[:2], -1)
-        joint, each = image_histograms(*self._joint(ranks)), image_histograms(ranks, _N_RANKS)
+        joint, each = image_histograms(*self._joint(ranks)), image_histograms(ranks, N_RANKS)
         return [ArrayMatrix(joint), ArrayMatrix(each.reshape(len(ranks), -1))]
 
     def finish(self, pooled: list[Any]) -> list[StoredMatrix]:
@@ -62,13 +62,13 @@ class ColorHistogram(Extractor):
         ranks, places = self.encode(planes[None]), [*map(middles, planes.shape[1:])]
         counts = (
             cells.histograms(*self._joint(ranks), *places),
-            cells.histograms(ranks[0], _N_RANKS, *places),
+            cells.histograms(ranks[0], N_RANKS, *places),
         )
         return [own.reshape(*cells.shape, -1) for own in counts]
 
     def from_sums(self, sums: list[np.ndarray]) -> list[StoredMatrix]:
         n_pixels = sums[0].sum(axis=1, keepdims=True)
-        shares, each = sums[0] / n_pixels, sums[1].reshape(len(n_pixels), -1, _N_RANKS)
+        shares, each = sums[0] / n_pixels, sums[1].reshape(len(n_pixels), -1, N_RANKS)
         below = each[..., :-1].cumsum(axis=-1).reshape(len(each), -1) / n_pixels
         return [ArrayMatrix(np.sqrt(shares) if self.sqrt else shares), ArrayMatrix(below)]
 
@@ -83,14 +83,14 @@ class ColorHistogram(Extractor):
 
     def check_learned(self) -> None:
         check_color_axes(self.axes_, self.preprocessor_.n_channels)
-        expect_array("the colour quantiles", self.quantiles_, (1 + len(self.axes_), _N_RANKS - 1))
+        expect_array("the colour quantiles", self.quantiles_, (1 + len(self.axes_), N_RANKS - 1))
         expect(self.quantiles_.dtype == np.float32, "the colour quantiles are not float32")
 
     def _joint(self, ranks: np.ndarray) -> tuple[np.ndarray, int]:
         """The joint histogram's bin for each pixel of (n, axes, ...) ranks, and their number."""
-        joint, bins = np.zeros(ranks[:, 0].shape, np.uint16), _JOINT_BINS[min(len(self.axes_), 3)]
+        joint, bins = np.zeros(ranks[:, 0].shape, np.uint16), JOINT_BINS[min(len(self.axes_), 3)]
         for axis, n_bins in enumerate(bins):
-            joint = joint * n_bins + ranks[:, axis] // (_N_RANKS // n_bins)
+            joint = joint * n_bins + ranks[:, axis] // (N_RANKS // n_bins)
         return joint, int(np.prod(bins))
 
     def _values(self, planes: np.ndarray) -> np.ndarray:

@@ -33,8 +33,8 @@ from eigenlens.features.cells import Cells, middles
 from eigenlens.features.color import check_color_axes, color_axes, project
 from eigenlens.features.planes import halve, pad_row
 
-_N_OCTAVES, _CELL = 3, 4
-_BRIGHTNESS_UNIT, _CHROMA_UNIT = 40, 10  # levels that count as much as a factor of e in contrast
+N_OCTAVES, CELL = 3, 4
+BRIGHTNESS_UNIT, CHROMA_UNIT = 40, 10  # levels that count as much as a factor of e in contrast
 VARIANCE_FLOOR = 1e-3
 
 
@@ -69,7 +69,7 @@ class ContrastCovariance(Extractor):
         maps = self.encode(planes[None])[0]
         samples = np.ones((maps[0].size, len(maps) + 1), np.float32)
         samples[:, :-1] = maps.reshape(len(maps), -1).T
-        places = np.meshgrid(*(middles(n, _CELL) for n in maps.shape[1:]), indexing="ij")
+        places = np.meshgrid(*(middles(n, CELL) for n in maps.shape[1:]), indexing="ij")
         return [cells.outer(samples, samples, *map(np.ravel, places)).reshape(*cells.shape, -1)]
 
     def from_sums(self, sums: list[np.ndarray]) -> list[StoredMatrix]:
@@ -82,7 +82,7 @@ class ContrastCovariance(Extractor):
         return [3.0]
 
     def check_size(self, height: int, width: int) -> None:
-        if min(height, width) < _CELL:
+        if min(height, width) < CELL:
             raise InputError(
                 f"contrast_covariance needs at least 4x4 pixels, not images of {height}x{width}."
             )
@@ -168,15 +168,15 @@ def _measure_cells(projected: np.ndarray) -> np.ndarray:
     """(n, measures, H // 4, W // 4)."""
     n, n_axes, height, width = projected.shape
     n_sizes = min(n_axes, 3) + 2
-    shape = n, _N_OCTAVES * (n_sizes + 1) - 1 + n_axes, height // _CELL, width // _CELL
+    shape = n, N_OCTAVES * (n_sizes + 1) - 1 + n_axes, height // CELL, width // CELL
     cells = np.empty(shape, np.float32)
-    for octave in range(_N_OCTAVES):
+    for octave in range(N_OCTAVES):
         projected = halve(projected) if octave else projected
-        _measure_octave(projected, _CELL >> octave, octave * (n_sizes + 1), cells)
+        _measure_octave(projected, CELL >> octave, octave * (n_sizes + 1), cells)
         sizes = cells[:, octave * (n_sizes + 1) :][:, :n_sizes]
         np.log(sizes, out=sizes)
     # They take the place of the last coherence: a single gradient always agrees with itself.
-    units = np.array([_BRIGHTNESS_UNIT] + [_CHROMA_UNIT] * (n_axes - 1), np.float32)
+    units = np.array([BRIGHTNESS_UNIT] + [CHROMA_UNIT] * (n_axes - 1), np.float32)
     np.divide(projected, units[:, None, None], out=cells[:, -n_axes:])
     return cells
 

@@ -41,7 +41,7 @@ SIZE = 2 * LANES  # principal axes, and Gaussians
 TEMPERATURE = 3  # softer shares than the mixture's own are steadier
 FLAT = 1.0  # a mean gradient, in levels, below which a descriptor fades out
 _SAMPLE, _ROUNDS = 8192, 8
-_TILE = 4  # descriptors whose sums share registers
+TILE = 4  # descriptors whose sums share registers
 _RUN = 64  # descriptors that stay in the nearest cache
 
 
@@ -195,10 +195,10 @@ def places(height: int, width: int, cell: int, symmetric: bool) -> np.ndarray:
         tables.append(np.column_stack([starts, strides, views * symmetric, *middles]))
         start += n_rows * n_columns * N_DIRECTIONS
     table = np.vstack(tables)
-    if np.bincount(table[:, 2]).max() < _TILE:
+    if np.bincount(table[:, 2]).max() < TILE:
         table[:, 2] = 0
     by_view = [table[table[:, 2] == view] for view in range(8)]
-    return np.vstack([own[len(own) % _TILE :] for own in by_view])
+    return np.vstack([own[len(own) % TILE :] for own in by_view])
 
 
 def _grids(height: int, width: int, cell: int) -> list[tuple[int, int]]:
@@ -293,11 +293,11 @@ def _share_out(
 ) -> None:
     """Project each descriptor, and share it out by the softmax of its log densities."""
     n_descriptors, run = len(table), SPAN * N_DIRECTIONS
-    tile, sums = np.empty(_TILE * LENGTH, np.float32), np.empty(_TILE * SIZE, np.float32)
+    tile, sums = np.empty(TILE * LENGTH, np.float32), np.empty(TILE * SIZE, np.float32)
     for image in range(len(roots)):
-        for first in range(0, n_descriptors, _TILE):
+        for first in range(0, n_descriptors, TILE):
             out = image * n_descriptors + first
-            for member in range(_TILE):
+            for member in range(TILE):
                 at, stride = (
                     image * roots.shape[1] + table[first + member, 0],
                     table[first + member, 1],
@@ -311,14 +311,14 @@ def _share_out(
             _multiply(
                 tile, (0, LENGTH, 1), axes, (table[first, 2] * LENGTH * SIZE, SIZE), LENGTH, sums
             )
-            for member in range(_TILE):
+            for member in range(TILE):
                 scale = splat(shares[image, first + member, 0])
                 for half in (0, LANES):
                     point = load(sums, member * SIZE + half) * scale - load(centre, half)
                     store(moments, (out + member) * 2 * SIZE + half, point)
                     store(moments, (out + member) * 2 * SIZE + SIZE + half, point * point)
             _multiply(moments, (out * 2 * SIZE, 2 * SIZE, 1), logits, (0, SIZE), 2 * SIZE, sums)
-            for member in range(_TILE):
+            for member in range(TILE):
                 a = load(sums, member * SIZE) + load(logits, 2 * SIZE * SIZE)
                 b = load(sums, member * SIZE + LANES) + load(logits, 2 * SIZE * SIZE + LANES)
                 top = splat(largest(maximum(a, b)))
@@ -332,7 +332,7 @@ def _share_out(
 def _add_up(shares: np.ndarray, moments: np.ndarray, out: np.ndarray) -> None:
     """Each row of ``out`` gains the sums of the shares, and then ``shares.T @ moments``."""
     n_images, n_descriptors, _ = shares.shape
-    sums = aligned(np.empty(_TILE * SIZE + LANES, np.float32))
+    sums = aligned(np.empty(TILE * SIZE + LANES, np.float32))
     for image in range(n_images):
         origin, stop = image * out.shape[1], (image + 1) * n_descriptors
         for first in range(image * n_descriptors, stop, _RUN):
@@ -342,14 +342,14 @@ def _add_up(shares: np.ndarray, moments: np.ndarray, out: np.ndarray) -> None:
                 for at in range(first * SIZE + half, (first + length) * SIZE, SIZE):
                     counts = counts + load(shares, at)
                 store(out, origin + half, counts)
-            for word in range(0, SIZE, _TILE):
+            for word in range(0, SIZE, TILE):
                 for half in (0, SIZE):
                     left, right = (
                         (first * SIZE + word, 1, SIZE),
                         (first * 2 * SIZE + half, 2 * SIZE),
                     )
                     _multiply(shares, left, moments, right, length, sums)
-                    for piece in range(0, _TILE * SIZE, LANES):
+                    for piece in range(0, TILE * SIZE, LANES):
                         at = origin + SIZE + (word + piece // SIZE) * 2 * SIZE + half + piece % SIZE
                         store(out, at, load(out, at) + load(sums, piece))
 

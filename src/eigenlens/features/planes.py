@@ -5,7 +5,7 @@ import numpy as np
 from eigenlens._core.jit import inlined, kernel
 from eigenlens._core.simd import LANES, element, load, store
 
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def as_planes(images: list[np.ndarray]) -> np.ndarray:
@@ -43,9 +43,7 @@ def _luma(planes: np.ndarray, out: np.ndarray) -> None:
     for image in range(len(planes)):
         row, red, green, blue = out[image], planes[image, 0], planes[image, 1], planes[image, 2]
         for at in range(len(row)):  # in this form grey stays exact
-            row[at] = (
-                green[at] + _LUMA[0] * (red[at] - green[at]) + _LUMA[2] * (blue[at] - green[at])
-            )
+            row[at] = green[at] + LUMA[0] * (red[at] - green[at]) + LUMA[2] * (blue[at] - green[at])
 
 
 def halve(planes: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from eigenlens.features import color, covariance, energies, fisher
 from eigenlens.features.base import Extractor
 from eigenlens.features.pcanet.networks import Network, PCANet, QPCANet
 from eigenlens.features.pcanet.tensors import Stages, cell_histograms
-from eigenlens.features.planes import _LUMA
+from eigenlens.features.planes import LUMA
 
 _LOG_TERMS = 32  # more than any image needs; each spare one adds 1, which is taken off again
 
@@ -30,7 +30,7 @@ def to_grey(planes: Tensor, n_channels: int) -> Tensor:
     if n_channels != 3:
         return planes if n_channels == 1 else planes.mean(1, keepdim=True)
     red, green, blue = planes[:, :1], planes[:, 1:2], planes[:, 2:]
-    return green + float(_LUMA[0]) * (red - green) + float(_LUMA[2]) * (blue - green)
+    return green + float(LUMA[0]) * (red - green) + float(LUMA[2]) * (blue - green)
 
 
 def smooth(ops: Backend, maps: Tensor) -> Tensor:
@@ -102,9 +102,9 @@ def _color_histogram(ops: Backend, extractor: Any, planes: Tensor) -> list[Tenso
     down, across = _gradients(ops, projected[:, :1])
     values = ops.concatenate([(down * down + across * across).sqrt(), projected], 1).flatten(2)
     is_above = (values.unsqueeze(2) > ops.tensor(extractor.quantiles_[..., None])).float()
-    bins = np.array(color._JOINT_BINS[min(len(extractor.axes_), 3)])
+    bins = np.array(color.JOINT_BINS[min(len(extractor.axes_), 3)])
     ranks = is_above.sum(2)[:, : len(bins)]
-    digits = (ranks / ops.tensor(color._N_RANKS / bins[:, None])).floor()
+    digits = (ranks / ops.tensor(color.N_RANKS / bins[:, None])).floor()
     joint = ops.tensor(bins.prod() / bins.cumprod()[None]) @ digits
     counts = ops.count(joint.long(), int(bins.prod()))
     shares = counts / counts.sum(2, keepdim=True)
@@ -113,17 +113,17 @@ def _color_histogram(ops: Backend, extractor: Any, planes: Tensor) -> list[Tenso
 
 def _contrast_covariance(ops: Backend, extractor: Any, planes: Tensor) -> list[Tensor]:
     n_axes, projected, measures = len(extractor.axes_), _mix(ops, extractor.axes_, planes), []
-    for octave in range(covariance._N_OCTAVES):
+    for octave in range(covariance.N_OCTAVES):
         projected = ops.average(projected, 2) if octave else projected
-        measures += _octave_measures(ops, projected[:, :3], covariance._CELL >> octave)
-    units = [covariance._BRIGHTNESS_UNIT] + [covariance._CHROMA_UNIT] * (n_axes - 1)
+        measures += _octave_measures(ops, projected[:, :3], covariance.CELL >> octave)
+    units = [covariance.BRIGHTNESS_UNIT] + [covariance.CHROMA_UNIT] * (n_axes - 1)
     measures[-1] = projected / ops.tensor(np.array(units, float)[:, None, None])
     cells = ops.concatenate(measures, 1)
     around = ops.average(ops.pad(cells, 1, edge=True), 3, 1)
     unrest = ops.average(ops.pad(2 * (cells - around).abs(), 1, edge=True), 3, 1)
     maps = ops.concatenate([around, unrest], 1).flatten(2)
     centred = maps - maps.mean(2, keepdim=True)
-    size = 2 * (covariance._N_OCTAVES * (min(n_axes, 3) + 3) - 1 + n_axes)
+    size = 2 * (covariance.N_OCTAVES * (min(n_axes, 3) + 3) - 1 + n_axes)
     logarithm = _logarithm(ops, centred @ centred.permute(0, 2, 1) / maps.size(2), size)
     rows, columns = np.triu_indices(size)
     upper = ops.take(logarithm.flatten(1), ops.tensor(rows * size + columns), 1)
@@ -199,7 +199,7 @@ def _descriptors(ops: Backend, extractor: Any, planes: Tensor) -> tuple[Tensor, 
         strides.append((fits * n_columns).flatten(0))
     is_member = (ops.concatenate(views, 0) == ops.arange(n_views).unsqueeze(1)).long()
     n_members = is_member.sum(1, keepdim=True)
-    is_kept = (is_member * is_member.cumsum(1) > n_members % fisher._TILE).float()
+    is_kept = (is_member * is_member.cumsum(1) > n_members % fisher.TILE).float()
     is_used, starts = is_kept.topk(n_members.amax((0, 1)))
     down, across = map(ops.tensor, np.indices((span, span)).reshape(2, -1))
     steps = ops.take(ops.concatenate(strides, 0), starts, 0).unsqueeze(2) * down + across
