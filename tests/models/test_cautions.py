@@ -126,3 +126,11 @@ def test_neighbouring_files_that_share_a_scene_give_a_second_figure_and_the_same
     assert model.training_notes_.neighbours_accuracy < 0.6 < 0.85 < model.validation_.accuracy
     assert shuffled.training_notes_.neighbours_accuracy is None
     assert_array_equal(model.predict_proba(images), shuffled.predict_proba(images))
+
+
+@pytest.mark.parametrize(("dtype", "low"), [("u2", 3), ("i2", -32_000)])
+def test_a_border_is_found_in_images_that_fill_16_bits(dtype, low):
+    images = (np.array(marked("bordered"), int) * 250 + low).astype(dtype)
+    model = ImageClassifier(recipe="color").fit(images, LABELS)
+    assert "are bordered" in model.cautions_[0].message
+    assert model.validation_.accuracy < 0.75

@@ -93,7 +93,8 @@ def greyed(image: np.ndarray) -> np.ndarray:
 
 def find_border(image: np.ndarray) -> Border | None:
     """Flat margins that end at once: on opposite sides, or in black or white on any."""
-    tolerance = _FLAT_LEVELS if image.dtype == np.uint8 else np.ptp(image) * _FLAT_LEVELS / 255
+    span = 255 if image.dtype == np.uint8 else float(image.max()) - float(image.min())
+    tolerance = span * _FLAT_LEVELS / 255
     sides = [image, image.swapaxes(0, 1), image[::-1], image.swapaxes(0, 1)[::-1]]
     margins = [_margin(side, tolerance) for side in sides]
     shares = tuple(width / min(image.shape[:2]) for width, _ in margins)
