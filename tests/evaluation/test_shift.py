@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from eigenlens import Caution
 from eigenlens.evaluation.shift import ShiftTest
 from eigenlens.heads.drift import fit_drift_reference
 
@@ -16,11 +17,12 @@ def verdicts(rng, labels, more_novel=0.0, less_sure=0.0):
     return rng.normal(USUAL_NOVELTY[labels] + more_novel, 0.1), softmax(scores, axis=1)
 
 
-def shift_test(rng, n_each=60, has_reference=True):
+def shift_test(rng, n_each=60, has_reference=True, cautions=()):
     reference = fit_drift_reference(*verdicts(rng, np.repeat([0, 1, 2], n_each)))
     return ShiftTest(
         SimpleNamespace(
             drift_reference_=reference if has_reference else None,
+            cautions_=cautions,
             classes_=range(3),
             class_counts_=np.full(3, n_each),
         )
@@ -56,6 +58,15 @@ def test_a_drift_is_found_and_named_however_the_batch_is_cut(change, words):
     (caution,) = whole.cautions()
     assert (caution.kind, words in caution.message) == ("shift", True)
     assert by_one.cautions() == [caution]
+
+
+def test_after_a_shortcut_was_hidden_slightly_novel_images_have_not_drifted():
+    rng = np.random.default_rng(0)
+    test = shift_test(rng, cautions=[Caution("shortcut", "")])
+    test.add(*verdicts(rng, rng.choice(2, 150), more_novel=0.12))
+    assert not test.cautions()
+    test.add(*verdicts(rng, rng.choice(2, 150), less_sure=3))
+    assert test.cautions()
 
 
 def test_a_model_without_a_reference_still_counts_unfamiliar_images():

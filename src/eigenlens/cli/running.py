@@ -60,7 +60,9 @@ def load_classifier(path: str, *, jobs: int = -1, device: str = "cpu") -> Any:
     """The image classifier in a model file, with this run's settings."""
     model = load_model(path, jobs=jobs, device=device)
     if not is_kind(model, "ImageClassifier"):
-        raise ModelFileError(f"{path} holds a {type(model).__name__}, not an image classifier.")
+        raise ModelFileError(
+            f"{path} holds no image classifier: its kind is {type(model).__name__}."
+        )
     return model
 
 

@@ -23,8 +23,10 @@ class ShiftTest:
     """Takes a classifier's verdicts as they come, in constant memory."""
 
     def __init__(self, model: Any) -> None:
-        self._reference = getattr(model, "drift_reference_", None)
+        self._reference = model.drift_reference_
         self._n_training_images = int(model.class_counts_.sum())
+        # Training alters images to hide a shortcut, so unaltered ones always seem a little novel.
+        self._was_altered = any(caution.kind == "shortcut" for caution in model.cautions_)
         self._n_unfamiliar = 0
         self._counts = np.zeros(len(model.classes_), int)
         self._excess = np.zeros((len(_SIGNS), len(model.classes_)))
@@ -56,7 +58,7 @@ class ShiftTest:
 
     def _is_in_excess(self, row: int) -> bool:
         """A one-sided rank test, class by class, that allows for the error of both samples."""
-        if self._reference is None:
+        if self._reference is None or (row == 0 and self._was_altered):
             return False
         has_mean = self._reference.counts[row] > 0
         counts, n_references = self._counts[has_mean], self._reference.counts[row, has_mean]
