@@ -39,7 +39,7 @@ class Backbone:
 def find_backbone(name: str, *, may_download: bool) -> Path:
     """The folder that is ``name``, or that holds the Hugging Face model of that name."""
     if not all(map(find_spec, ("torch", "transformers"))):
-        raise InputError(f"The backbone {name} needs: pip install 'eigenlens[pretrained]'")
+        raise InputError(f"The backbone {name} needs the extra eigenlens[pretrained].")
     if (folder := Path(name).expanduser()).is_dir():
         return folder.resolve()
     is_name = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name)

@@ -13,7 +13,9 @@ from eigenlens.heads.kernel import Kernel
 _FALSE_ALARMS = 0.04
 _SAMPLE, _WIDE_SAMPLE = 768, 128
 _WIDE = 2**16  # features, past which products are dear and there is room for few prototypes
-_PROTOTYPES, _PROTOTYPE_VALUES, _LEAST_MEMBERS = 32, 2**18, 5
+_PROTOTYPES, _PROTOTYPE_VALUES = 48, 2**18  # unless there are more classes
+_MOST_VALUES = 2**21
+_LEAST_GROUPS = 4
 _ROUNDS = 4
 _N_NEIGHBOURS = 5
 _ROUNDING = 1e-3  # a squared distance, as a share of the width, that counts as none
@@ -95,15 +97,13 @@ def fit_novelty(
     """Also returns each row's score as a new sample, without its group; NaN if not measured."""
     rows = spread_sample(labels, _SAMPLE if features.shape[1] <= _WIDE else _WIDE_SAMPLE)
     sample, groups = merged(features.take(rows)), groups[rows]
-    shifted = centred(sample)[0]
-    gram = shifted.gram()
+    groups = groups if np.ptp(groups) else np.arange(len(rows))
+    gram = centred(sample)[0].gram()
     variance = gram.diagonal().mean(dtype=np.float64) - gram.mean(dtype=np.float64)
     width = float(max(variance, 1e-2 * sample.squared_norms().mean(), 1e-20))  # well over rounding
-    most = int(np.clip(_PROTOTYPE_VALUES // features.shape[1], 1, _PROTOTYPES))
-    members = _cluster(gram, labels[rows], most)
+    members = _cluster(gram, labels[rows], groups, features.shape[1])
     distances = _distances(gram, members)
-    everyone = np.zeros(len(rows), int)
-    for fold in held_out_folds(everyone, groups if np.ptp(groups) else np.arange(len(rows))):
+    for fold in held_out_folds(members.argmax(axis=1), groups):
         others = members.copy()
         others[fold] = 0
         distances[fold] = _distances(gram, others)[fold]
@@ -123,20 +123,25 @@ def fit_novelty(
     return replace(unscaled, threshold=threshold), scores / threshold
 
 
-def _cluster(gram: np.ndarray, labels: np.ndarray, most: int) -> np.ndarray:
-    """(samples, clusters) memberships by k-means. No cluster is so small as to show one sample."""
-    n_clusters = max(1, min(most, len(gram) // (2 * _LEAST_MEMBERS)))
-    homes = np.empty(len(gram), int)
-    homes[np.argsort(labels, kind="stable")] = np.arange(len(gram)) * n_clusters // len(gram)
+def _cluster(
+    gram: np.ndarray, labels: np.ndarray, groups: np.ndarray, n_features: int
+) -> np.ndarray:
+    """(samples, clusters) memberships by k-means, which starts from the classes."""
+    counts = np.bincount(labels)
+    wanted = min(_PROTOTYPE_VALUES // n_features, _PROTOTYPES, len(gram) // (2 * _LEAST_GROUPS))
+    n_pieces = np.maximum(counts * wanted // len(gram), 1)
+    homes = (n_pieces.cumsum() - n_pieces)[labels] + groups % n_pieces[labels]
+    homes = homes % max(1, _MOST_VALUES // n_features)
     for _ in range(_ROUNDS):
-        homes = _distances(gram, _memberships(homes)).argmin(axis=1)
-    return _memberships(homes)
+        homes = _distances(gram, _memberships(homes, groups)).argmin(axis=1)
+    return _memberships(homes, groups)
 
 
-def _memberships(homes: np.ndarray) -> np.ndarray:
-    counts = np.bincount(homes)
-    kept = np.flatnonzero(counts >= min(_LEAST_MEMBERS, counts.max()))
-    return (homes[:, None] == kept).astype(np.float32)
+def _memberships(homes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """No cluster is of so few unrelated samples as to show one; at worst, all form one."""
+    n_groups = np.bincount(np.unique(np.column_stack([homes, groups]), axis=0)[:, 0])
+    members = homes[:, None] == np.flatnonzero(n_groups >= _LEAST_GROUPS)
+    return (members if members.size else np.ones((len(homes), 1))).astype(np.float32)
 
 
 def _distances(gram: np.ndarray, members: np.ndarray) -> np.ndarray:

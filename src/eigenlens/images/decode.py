@@ -127,9 +127,7 @@ def _register_heic() -> None:
     try:
         import pillow_heif
     except ImportError:
-        raise ValueError(
-            "it is in HEIC format, which needs: pip install 'eigenlens[heic]'"
-        ) from None
+        raise ValueError("it is in HEIC format, which needs the extra eigenlens[heic]") from None
     pillow_heif.register_heif_opener()
 
 
