@@ -46,7 +46,8 @@ def demo(
             label_pattern=None,
         )
         facts, summary = _find_defects(folder / "washers", jobs, is_kept=keep is not None)
-        classifier = ImageClassifier(n_jobs=jobs)
+        # The class is the photograph, so its compression is no shortcut.
+        classifier = ImageClassifier(sensitive_to=["grain"], n_jobs=jobs)
         train_and_tell(classifier, data, model_file, report, as_json, also={"anomaly": facts})
         if not as_json:
             say_table([("", ""), *summary], "<<")
