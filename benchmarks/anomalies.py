@@ -54,7 +54,7 @@ def find(name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def second_half(labels: np.ndarray) -> np.ndarray:
-    """Every second image of each test folder. None of the detector's constants was chosen by them."""
+    """Every second test image: those by which none of the detector's constants was chosen."""
     return np.concatenate([np.flatnonzero(labels == label)[1::2] for label in np.unique(labels)])
 
 

@@ -19,6 +19,7 @@ from eigenlens._core.matrix import (
     segments_of,
     total_variance,
 )
+from eigenlens._core.parallel import serial_blas
 from eigenlens._core.state import expect, expect_array, expect_type
 from eigenlens.heads.base import Head
 from eigenlens.heads.folds import balanced_blocks, held_out_folds, spread_sample
@@ -246,7 +247,8 @@ class _LinearKernel:
     def __init__(self, landmarks: FeatureMatrix, nuisance: np.ndarray) -> None:
         self.landmarks, self.origin = centred(landmarks)
         shares = np.full((len(landmarks), 1), 1 / len(landmarks))
-        self.mean = landmarks.transpose_dot(shares)[:, 0].astype(np.float64)
+        mean = landmarks.transpose_dot(shares)[:, 0] if self.origin is None else self.origin
+        self.mean = mean.astype(np.float64)
         gram = self.landmarks.gram()
         variance = gram.diagonal().mean(dtype=np.float64) - gram.mean(dtype=np.float64)
         is_rounding = variance <= 200 * np.finfo(gram.dtype).eps * gram.diagonal().mean()
@@ -315,7 +317,8 @@ def _choose_alpha(
     fit = partial(
         ExactRidge, gram[np.ix_(rows, rows)], targets[rows], blocks, weights=weights[rows]
     )
-    return best_fit(fit, alphas).alpha
+    with serial_blas():  # on so small a matrix, threads cost more than they save
+        return best_fit(fit, alphas).alpha
 
 
 def _is_halved(X: FeatureMatrix) -> bool:
