@@ -277,6 +277,7 @@ def test_demo_scores_well_on_separate_regions(cli, refusal):
     result = cli("demo", "--keep", "tiles", "--json").json
     assert result["accuracy"] > 0.9
     assert result["chance"] < 0.4
+    assert result["cautions"] == []
     train, test = (
         {p.name for p in Path("tiles").glob(f"{part}/*/*")} for part in ("train", "test")
     )

@@ -49,7 +49,9 @@ def page(request, tmp_path_factory):
         cautions=[Caution("shift", MARKUP)],
         skipped=[Skipped(f'"><{MARKUP}', MARKUP)],
     )
-    result.write_report(folder / "report.html", title="<i>.model")
+    with pytest.MonkeyPatch.context() as patch:  # the model has no evidence for made-up classes
+        patch.setattr("eigenlens.report.classifier.evidence_by_position", lambda *_: {})
+        result.write_report(folder / "report.html", title="<i>.model")
     return folder / "report.html"
 
 

@@ -85,7 +85,7 @@ def _cluster(address: str) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'eigenlens[dask]'.") from None
+        raise InputError("--scheduler needs the extra eigenlens[dask].") from None
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -42,6 +42,7 @@ def detector_summary(detector: Any) -> list[tuple[str, str]]:
         ("Images", image_words(detector)),
         ("Features", f"{detector.extractor_.describe()}, at {size}"),
         ("Layout", f"{detector.layout_}: {_LAYOUT_WORDS[detector.layout_]}"),
+        ("Privacy", "holds no features of single training images"),
         ("Threshold", f"{detector.threshold_:.2f}, for {rate:g}% false alarms on held-out images"),
     ]
 

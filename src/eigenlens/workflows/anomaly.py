@@ -12,9 +12,10 @@ from eigenlens._core.errors import InputError
 from eigenlens._core.inputs import check_groups, check_labels
 from eigenlens._core.intervals import accuracy_interval
 from eigenlens._core.results import Result, Skipped, Table, unreadable_facts
-from eigenlens._core.text import count, percent, some
+from eigenlens._core.text import count, percent
 from eigenlens.datasets.defects import are_good, masks_of
 from eigenlens.evaluation.anomalies import pixel_auroc
+from eigenlens.evaluation.assessments import assess_all, caution_of_known
 from eigenlens.evaluation.named import NamedImages
 from eigenlens.evaluation.roc import auroc
 from eigenlens.evaluation.scores import interval_words
@@ -118,14 +119,8 @@ class AnomalyEvaluation(Result):
     def cautions(self) -> list[Caution]:  # type: ignore[override]
         """Whatever changes how the scores should be read, the model's own included."""
         cautions, stated = list(self.model.cautions_), self.model.false_alarm_rate
-        if self.in_training:
-            names = [self.images.short_name(name) for name in self.in_training]
-            is_all = len(names) + len(self.skipped) == len(self.images)
-            effect = "so these scores say nothing of new images" if is_all else "and so not scored"
-            message = (
-                f"Also in training, {effect}: {count(len(names), 'image')} ({some(names, 3)})."
-            )
-            cautions.append(Caution("in_training", message))
+        n_usable = len(self.images) - len(self.skipped)
+        cautions += caution_of_known(self.images, self.in_training, n_usable)
         if (interval := self.false_alarm_interval) and interval[0] > _SURPRISE * stated:
             message = (
                 f"{percent(self.false_alarm_rate)} of the good images are flagged, not "
@@ -268,18 +263,8 @@ def evaluate_detector(
         raise InputError(
             f"There are {count(len(named), 'image')}, but {count(len(masks), 'mask')}."
         )
-    errors: dict[int, InputError] = {}
-    parts, n_rows = list(detector.assess(named.source)), 0
-    for part in parts:
-        errors |= {n_rows + row: error for row, error in part.errors.items()}
-        n_rows += len(part.names)
-    if len(errors) == n_rows:
-        raise InputError(f"No image could be scored. {errors[0]}")
-    maps, shapes, scores = (
-        np.concatenate([getattr(part, name) for part in parts])
-        for name in ("cell_maps", "shapes", "scores")
-    )
-    usable = np.flatnonzero(~np.isnan(scores))
+    fields = "cell_maps", "shapes", "scores"
+    usable, skipped, (maps, shapes, scores) = assess_all(detector, named, *fields)
     is_known = _were_in_training(detector, named, usable)
     rows = usable if is_known.all() else usable[~is_known]
     n_masks = sum(masks[row] is not None for row in rows if not is_good[row])
@@ -298,7 +283,7 @@ def evaluate_detector(
         pixel_auroc=area,
         n_masks=n_masks,
         in_training=named.names[usable[is_known]].tolist(),
-        skipped=[Skipped.of(named.names[row], error) for row, error in errors.items()],
+        skipped=skipped,
     )
 
 

@@ -14,6 +14,7 @@ from eigenlens._core.inputs import check_groups, check_labels
 from eigenlens._core.results import Result, Skipped, Table, unreadable_facts
 from eigenlens._core.text import class_names, count, percent, some
 from eigenlens.datasets.dataset import same_text
+from eigenlens.evaluation.assessments import assess_all, caution_of_known
 from eigenlens.evaluation.description import catch_words
 from eigenlens.evaluation.named import NamedImages
 from eigenlens.evaluation.scores import Scores
@@ -168,18 +169,17 @@ def evaluate(
     named = NamedImages(images)
     classes, labels = check_labels(labels, len(named))
     check_groups(groups, len(named))
-    errors, (predicted, proba, novelty, is_known) = _assess(model, named)
-    is_usable = np.ones(len(named), bool)
-    is_usable[list(errors)] = False
-    is_new = is_usable & ~is_known
-    rows = np.flatnonzero(is_new if is_new.any() else is_usable)
+    fields = "predicted", "proba", "remoteness", "in_training"
+    usable, skipped, (predicted, proba, novelty, is_known) = assess_all(model, named, *fields)
+    new = usable[~is_known[usable]]
+    rows = new if len(new) else usable
     names, truth = _match_labels(model, classes, labels[rows])
     shift = ShiftTest(model)
-    shift.add(novelty[is_new], proba[is_new])
-    in_training = named.names[is_usable & is_known].tolist()
+    shift.add(novelty[new], proba[new])
+    in_training = named.names[usable[is_known[usable]]].tolist()
     cautions = [
         *model.cautions_,
-        *_caution_of_known([*map(named.short_name, in_training)], is_new.any()),
+        *caution_of_known(named, in_training, len(usable)),
         *_caution_of_unknown(names, truth, proba.shape[1]),
         *shift.cautions(),
     ]
@@ -195,20 +195,8 @@ def evaluate(
         in_training=in_training,
         n_unfamiliar=int((novelty[rows] > 1).sum()),
         cautions=cautions,
-        skipped=[Skipped.of(named.names[row], error) for row, error in errors.items()],
+        skipped=skipped,
     )
-
-
-def _assess(model: Any, images: NamedImages) -> tuple[dict[int, InputError], list[np.ndarray]]:
-    errors: dict[int, InputError] = {}
-    columns, n_rows = [], 0
-    for part in model.assess(images.source):
-        errors |= {n_rows + row: error for row, error in part.errors.items()}
-        n_rows += len(part.names)
-        columns.append((part.predicted, part.proba, part.remoteness, part.in_training))
-    if len(errors) == n_rows:
-        raise InputError(f"No image could be scored. {errors[0]}")
-    return errors, [np.concatenate(column) for column in zip(*columns, strict=True)]
 
 
 def _match_labels(
@@ -231,18 +219,6 @@ def _match_labels(
             names.append(str(label))
         positions.append(position)
     return names, np.array(positions)[inverse]
-
-
-def _caution_of_known(names: list[str], has_others: bool) -> list[Caution]:
-    if not names:
-        return []
-    message = (
-        f"Also in training, and so not scored: {count(len(names), 'test image')} "
-        f"({some(names, 3)})."
-        if has_others
-        else "Every test image was also in training, so these scores say nothing of new images."
-    )
-    return [Caution("in_training", message)]
 
 
 def _caution_of_unknown(names: list[str], truth: np.ndarray, n_known: int) -> list[Caution]:
