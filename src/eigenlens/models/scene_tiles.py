@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -43,11 +44,7 @@ class TileMapper:
             preprocessor, is_array = self.model.preprocessor_, scene.is_array
             self.rescale = preprocessor.for_parts(sample, scene.name, is_array=is_array)
         self.size = size = axes[0].tile, axes[1].tile
-        is_dense = math.prod(axis.tile / axis.stride for axis in axes) >= _LEAST_SHARING
-        self.is_shared = [
-            is_dense and own.has_cell_sums and not own.needs_one_size
-            for own in self.union.extractors
-        ]
+        self.is_dense = math.prod(axis.tile / axis.stride for axis in axes) >= _LEAST_SHARING
         zoom = math.sqrt(max(own.area() for own in self.union.sizings) / math.prod(size))
         stride = min(axis.stride for axis in axes)
         self.block_side = min(
@@ -70,18 +67,13 @@ class TileMapper:
         self, pixels: np.ndarray, missing: np.ndarray | None, tops: np.ndarray, lefts: np.ndarray
     ) -> Iterator[StackedMatrix]:
         """Of the tiles, a few rows of them at a time."""
-        members = list(zip(self.union.extractors, self.union.sizings, self.is_shared, strict=True))
-        shared = [(own, sizing) for own, sizing, is_shared in members if is_shared]
-        pools = self._pools(shared, pixels, tops, lefts) if shared else []
-        alone = [sizing for _, sizing, is_shared in members if not is_shared]
+        pools = self._pools(pixels, tops, lefts) if self.is_dense else None
         for rows in spans(len(tops), max(1, _TILES_AT_ONCE // len(lefts))):
-            corners = product(tops[rows], lefts) if alone else ()
-            tiles = [self._tile(pixels, missing, *corner) for corner in corners]
-            resized, pooled = iter(resize_all(tiles, alone)), (pool(rows) for pool in pools)
-            segments: list[Any] = []
-            for extractor, _, is_shared in members:
-                segments += next(pooled) if is_shared else extractor.extract(next(resized)).segments
-            yield self.union.reweigh(stack(segments))
+            if pools is None:
+                corners = product(tops[rows], lefts)
+                yield self.union([self._tile(pixels, missing, *corner) for corner in corners])
+            else:
+                yield self.union.reweigh(stack([own for pool in pools for own in pool(rows)]))
 
     def _tile(self, pixels: np.ndarray, missing: np.ndarray | None, top: int, left: int) -> Any:
         """As its own file would be read."""
@@ -98,24 +90,43 @@ class TileMapper:
         return shrink(pixels, factor) if factor > 1 else pixels
 
     def _pools(
-        self,
-        members: list[tuple[Extractor, Sizing]],
-        pixels: np.ndarray,
-        tops: np.ndarray,
-        lefts: np.ndarray,
-    ) -> list["_Pool"]:
-        """Each extractor's sums over the block, resized as its tiles would be."""
+        self, pixels: np.ndarray, tops: np.ndarray, lefts: np.ndarray
+    ) -> list[Callable[[range], list[Any]]]:
+        """For each extractor, what gives the segments of some rows of tiles.
+
+        The block is resized once, as each of its tiles would be.
+        """
         pixels = pixels[tops[0] : tops[-1] + self.size[0], lefts[0] : lefts[-1] + self.size[1]]
-        tiles = [sizing.shape_for(self.size) for _, sizing in members]
+        tiles = [sizing.shape_for(self.size) for sizing in self.union.sizings]
         shapes = [np.rint(np.multiply(tile, pixels.shape[:2]) / self.size) for tile in tiles]
         sizings = [Sizing(shape=(int(height), int(width))) for height, width in shapes]
-        starts = tops - tops[0], lefts - lefts[0]
+        starts, resized = (
+            (tops - tops[0], lefts - lefts[0]),
+            resize_all([self._shrunk(pixels)], sizings),
+        )
         return [
-            _Pool(extractor, as_planes(images)[0], starts, self.size, tile)
-            for (extractor, _), images, tile in zip(
-                members, resize_all([self._shrunk(pixels)], sizings), tiles, strict=True
-            )
+            _Pool(own, as_planes(images)[0], starts, self.size, tile)
+            if own.has_cell_sums and not own.needs_one_size
+            else partial(_extract_tiles, own, images[0], starts, self.size, tile)
+            for own, images, tile in zip(self.union.extractors, resized, tiles, strict=True)
         ]
+
+
+def _extract_tiles(
+    extractor: Extractor,
+    block: np.ndarray,
+    starts: tuple[np.ndarray, np.ndarray],
+    size: tuple[int, int],
+    tile: tuple[int, int],
+    rows: range,
+) -> list[Any]:
+    """Features that are no sums, or are tied to positions, need each tile by itself."""
+    tops, lefts = (
+        np.minimum(np.rint(own * side / whole).astype(int), length - side)
+        for own, side, whole, length in zip(starts, tile, size, block.shape[:2], strict=True)
+    )
+    corners = product(tops[rows], lefts)
+    return extractor.extract([block[y : y + tile[0], x : x + tile[1]] for y, x in corners]).segments
 
 
 class _Pool:
