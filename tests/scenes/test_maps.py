@@ -225,6 +225,8 @@ def test_settings_that_do_not_fit_are_refused(tmp_path):
     ]:
         with pytest.raises(InputError, match=cause):
             map_scene(model, tmp_path / "a.png", **settings)
+    with pytest.raises(InputError, match=r"3 channels.*\(96, 120, 4\)"):
+        map_scene(chip_model(), SCENE)
 
 
 @pytest.mark.parametrize("recipe", ["texture", "object"])

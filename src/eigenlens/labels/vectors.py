@@ -120,7 +120,7 @@ def _choose_layer(path: str, layer: str | None) -> str:
         str(name) for name, kind in pyogrio.list_layers(Path(path).absolute()) if kind is not None
     ]
     if layer in names or (layer is None and len(names) == 1):
-        return layer or names[0]
+        return names[0] if layer is None else layer
     lack = "several layers" if layer is None else f"no layer {layer!r}"
     raise InputError(
         f"{path} has {lack}: choose the layer among {', '.join(names)}."

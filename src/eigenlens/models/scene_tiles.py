@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenlens._core.errors import InputError
 from eigenlens._core.matrix import StackedMatrix, stack
 from eigenlens._core.parallel import spans
 from eigenlens.features.base import Extractor
@@ -42,7 +43,11 @@ class TileMapper:
     def prepare(self, scene: Raster, axes: tuple[Axis, Axis]) -> None:
         if (sample := scene.typical_pixels()) is not None:
             preprocessor, is_array = self.model.preprocessor_, scene.is_array
-            self.rescale = preprocessor.for_parts(sample, scene.name, is_array=is_array)
+            try:
+                self.rescale = preprocessor.for_parts(sample, scene.name, is_array=is_array)
+            except InputError as error:
+                shape = *scene.shape, sample.shape[2]
+                raise InputError(str(error).replace(str(sample.shape), str(shape))) from None
         self.size = size = axes[0].tile, axes[1].tile
         self.is_dense = math.prod(axis.tile / axis.stride for axis in axes) >= _LEAST_SHARING
         zoom = math.sqrt(max(own.area() for own in self.union.sizings) / math.prod(size))
