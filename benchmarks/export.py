@@ -60,8 +60,8 @@ def speed(name: str, folder: Path, resnet: InferenceSession) -> dict[str, float]
 
 
 def write_page(store: Store) -> None:
-    header = ["Set", "Same answer", "File, MB", "eigenlens, ms", "Export, ms", "ResNet-18, ms"]
-    rows = []
+    header = ["Set", "Same answer", "File, MB", "eigenlens, ms", "Export, ms", "Over ResNet-18"]
+    rows, resnet = [], min(store.get(("speed", name))["resnet"] for name in MODELS)
     for name in MODELS:
         same, times = store.get(("agreement", name)), store.get(("speed", name))
         rows.append(
@@ -69,10 +69,14 @@ def write_page(store: Store) -> None:
                 f"{name}, detector" if name in DEFECTS.split() else name,
                 f"{same['n_same']:,} of {same['n_images']:,}",
                 f"{same['n_bytes'] / 1e6:.1f}",
-                *(f"{1000 * times[who]:.1f}" for who in ("eigenlens", "export", "resnet")),
+                *(f"{1000 * times[who]:.1f}" for who in ("eigenlens", "export")),
+                f"{resnet / times['export']:.1f}x",
             ]
         )
-    update_page(DOCS / "results" / "deployment.md", {"table": markdown_table(header, rows)})
+    text = (
+        f"{markdown_table(header, rows)}\n\nResNet-18's fastest round took {1000 * resnet:.1f} ms."
+    )
+    update_page(DOCS / "results" / "deployment.md", {"table": text})
 
 
 def _frame(path: Path, model: Any) -> np.ndarray:
