@@ -24,7 +24,7 @@ def has_geo() -> bool:
 def require_geo(task: str) -> None:
     """Refuse ``task``, such as "Reading a.gpkg", without the ``geo`` extra."""
     if not has_geo():
-        raise InputError(f"{task} needs rasterio and pyogrio: pip install 'eigenlens[geo]'.")
+        raise InputError(f"{task} needs the extra eigenlens[geo].")
 
 
 @contextmanager

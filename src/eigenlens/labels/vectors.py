@@ -120,7 +120,7 @@ def _choose_layer(path: str, layer: str | None) -> str:
         str(name) for name, kind in pyogrio.list_layers(Path(path).absolute()) if kind is not None
     ]
     if layer in names or (layer is None and len(names) == 1):
-        return names[0] if layer is None else layer
+        return layer or names[0]
     lack = "several layers" if layer is None else f"no layer {layer!r}"
     raise InputError(
         f"{path} has {lack}: choose the layer among {', '.join(names)}."
@@ -135,7 +135,7 @@ def _choose_field(path: str, field: str | None, fields: np.ndarray) -> str:
     wanted = _CLASS_FIELDS if field is None else (field.lower(),)
     found = [field] if field in names else [by_lower[key] for key in wanted if key in by_lower]
     if found or (field is None and len(names) == 1):
-        return (found or names)[0]
+        return str((found or names)[0])
     choice = f"choose the class field among {', '.join(names)}" if names else "it has none at all"
     raise InputError(f"{path} has no field {field or 'class'!r}: {choice}.")
 
