@@ -10,6 +10,10 @@ import numpy as np
 import pytest
 from pictures import KINDS, textures, write_classes
 from PIL import Image
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import eigenlens
 from eigenlens import (
@@ -74,6 +78,14 @@ def test_results_show_themselves_and_keep_text_as_text(model):
         assert MARKUP not in result._repr_html_()
         assert json.loads(json.dumps(result.as_json()))["cautions"] == []
     assert "accuracy 100.0%" in audit_training(model, TRAINING[0])._repr_html_()
+
+
+def test_a_description_is_json_whatever_the_model_holds():
+    flatten = FunctionTransformer(lambda images: images.reshape(len(images), -1)[:, :50])
+    head = make_pipeline(SimpleImputer(), LogisticRegression(C=np.float32(2), max_iter=1000))
+    model = ImageClassifier(features=flatten, head=head, validate=False).fit(*TEST)
+    facts = json.loads(json.dumps(describe(model).as_json(), allow_nan=False))
+    assert facts["head_settings"]["logisticregression__C"] == 2
 
 
 def test_the_report_holds_no_absolute_path(tmp_path):

@@ -75,10 +75,10 @@ def classifier_from(parameters: Mapping[str, Any], classes: Collection[str]) -> 
 def _choices_of(path: str) -> Flags:
     earlier = load_classifier(path)
     choices = clone(earlier).get_params(deep=False)
-    # Format 1's usual head kept the training images, which only a user's own choice may do now.
-    if read_versions(path).format_version == 1 and head_name(earlier.head_) == "ridge":
-        choices["head"] = None
     if earlier.recipe_ is not None:
+        # Format 1's usual head kept the training images, which only a user's own choice may do.
+        if read_versions(path).format_version == 1 and head_name(earlier.head_) == "ridge":
+            choices["head"] = None
         return choices | {"recipe": earlier.recipe_, "image_size": None}
     shapes = {sizing.shape for sizing in earlier.union_.sizings}
     return choices | ({"image_size": shapes.pop()} if len(shapes) == 1 else {})

@@ -3,6 +3,8 @@
 from itertools import compress, repeat
 from typing import Any
 
+import numpy as np
+
 from eigenlens._core.text import class_names, count, percent, some
 from eigenlens.evaluation.scores import accuracy_words
 from eigenlens.heads.table import HEADS, head_name
@@ -173,4 +175,16 @@ def _settings(estimator: Any) -> dict[str, Any]:
     settings = estimator.get_params()
     if not isinstance(settings.get("filters", ""), str):
         settings["filters"] = "given"
-    return {name: settings[name] for name in sorted(settings.keys() - {"n_jobs", "device"})}
+    return {name: _plain(settings[name]) for name in sorted(settings.keys() - {"n_jobs", "device"})}
+
+
+def _plain(value: Any) -> Any:
+    """A value that JSON can hold. Another library's estimator may have settings of any type."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, dict):
+        return {str(key): _plain(own) for key, own in value.items()}
+    is_number = isinstance(value, float) and np.isfinite(value)
+    return value if is_number or isinstance(value, str | int | None) else repr(value)
