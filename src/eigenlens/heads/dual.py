@@ -176,7 +176,7 @@ class StreamedSolver(DualSolver):
                 if is_close and np.array_equal(is_active, is_used):
                     return
                 # Most samples soon lie beyond every margin; a last pass checks that they still do.
-                is_active = is_used if is_close else self.coefficients.any(axis=1)
+                is_active = is_used & (is_close | self.coefficients.any(axis=1))
                 if number >= _MAX_PASSES // 2:
                     late += self.coefficients / (_MAX_PASSES // 2)
         # Where classes overlap the weights keep swinging about the optimum, so take their mean.

@@ -223,14 +223,14 @@ def _changes(
 ) -> np.ndarray:
     """How far the first images' copies lie from their known ``features``, along ``basis``."""
 
-    largest = max(union.sizings, key=Sizing.area)
+    largest, nuisances = max(union.sizings, key=Sizing.area), _nuisances()
 
     def of(rows: range) -> np.ndarray:
         rng, own = np.random.default_rng(rows.start), np.asarray(rows)
         images = resize_all(union.preprocessor.read_all(source.take(own)), [largest])[0]
-        copies = [nuisance(image, rng) for image in images for nuisance in _NUISANCES]
+        copies = [nuisance(image, rng) for image in images for nuisance in nuisances]
         return union(copies).dot(basis) - features.take(own).dot(basis).repeat(
-            len(_NUISANCES), axis=0
+            len(nuisances), axis=0
         )
 
     chunks = spans(_PERTURBED, 8)
@@ -251,9 +251,10 @@ def _turn(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return ndimage.rotate(image, rng.uniform(10, 80), reshape=False, order=1, mode="reflect")
 
 
-# With no labels to overrule them, colour and direction need larger changes than a classifier's
-# perturbations make. Crops, blur and JPEG are left out: they hide what tells scenes apart.
-_NUISANCES = [
-    *(PERTURBATIONS[name] for name in ("exposure", "contrast", "noise")),
-    *(Perturbation(change, ()) for change in (_tint, _saturation, _turn)),
-]
+def _nuisances() -> list[Perturbation]:
+    """With no labels to overrule them, colour and direction need larger changes than in training.
+
+    Crops, blur and JPEG are left out: they hide what tells scenes apart.
+    """
+    shared = [PERTURBATIONS[name] for name in ("exposure", "contrast", "noise")]
+    return shared + [Perturbation(change, ()) for change in (_tint, _saturation, _turn)]

@@ -166,5 +166,5 @@ def _aligned_zeros(size: int) -> np.ndarray:
 
 
 @inlined
-def _bin(codes: np.ndarray, corner: int, offsets: np.ndarray, pixel: int) -> int:
+def _bin(codes: np.ndarray, corner: int, offsets: np.ndarray, pixel: int) -> np.intp:
     return np.intp(element(codes, corner + element(offsets, pixel))) * LANES
