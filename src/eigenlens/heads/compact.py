@@ -8,7 +8,7 @@ from scipy.linalg import block_diag
 
 from eigenlens._core.checks import check_between, check_integer
 from eigenlens._core.errors import InputError
-from eigenlens._core.inputs import can_be_validated, expect_classes
+from eigenlens._core.inputs import can_be_validated, check_groups, expect_classes
 from eigenlens._core.matrix import (
     ArrayMatrix,
     FeatureMatrix,
@@ -69,6 +69,8 @@ class CompactRidgeClassifier(Head):
     alpha_ : float
     held_out_scores_ : ndarray of shape (n_samples, n_classes)
         NaN for samples that were never held out. Not saved.
+    batch_scores_ : ndarray of shape (n_samples, n_classes), or None
+        The same with each of ``batches`` held out, for up to 4,096 samples. Not saved.
     """
 
     def __init__(
@@ -108,9 +110,8 @@ class CompactRidgeClassifier(Head):
             How much each sample's error counts. A sample of weight 0 is left out.
         nuisance : array-like of shape (m, n_features), optional
             Differences that must not change the class. Their directions are shrunk.
-        batches : array-like of int, shape (n_samples,), optional
-            Coarser groups, numbered from 0. Up to 4,096 samples, ``batch_scores_`` then has the
-            scores with each batch held out.
+        batches : array-like of shape (n_samples,), optional
+            Coarser groups, for ``batch_scores_``.
 
         Returns
         -------
@@ -146,15 +147,10 @@ class CompactRidgeClassifier(Head):
         nuisance: Any = None,
         batches: Any = None,
     ) -> None:
-        is_exact, held = len(X) <= _EXACT_SAMPLES, np.empty(0, int)
-        rows = np.arange(len(X))
-        if not is_exact:
-            held = next(iter(held_out_folds(labels, groups)), held)
-            pool = np.random.default_rng(0).permutation(np.setdiff1d(rows, held))
-            rows = pool[spread_sample(labels[pool], _LANDMARKS)]
+        rows, held = _landmarks_and_held_fold(labels, groups)
+        is_exact = len(rows) == len(X)
         landmarks = X if is_exact and not _is_halved(X) else X.take(rows)
-        strength = self._strength(landmarks, is_exact)
-        landmarks = merged(landmarks)
+        strength, landmarks = self._strength(landmarks, is_exact), merged(landmarks)
         linear = _LinearKernel(landmarks, _check_nuisance(nuisance, X.shape[1]))
         self._fit_projection(linear, landmarks, strength)
         hidden = self._hidden(landmarks)
@@ -162,43 +158,31 @@ class CompactRidgeClassifier(Head):
         priors = np.bincount(labels, weights) / weights.sum()
         targets = (labels[:, None] == np.arange(len(priors))) - priors
         alphas = _ALPHAS if self.alpha is None else (float(self.alpha),)
+
+        def design(chunk: FeatureMatrix) -> np.ndarray:
+            chunk = merged(chunk)
+            own = (self._hidden(chunk) - hidden_mean) * scales
+            return np.hstack([linear(chunk), own, np.ones((len(own), 1), np.float32)])
+
         if is_exact:
             hidden -= hidden_mean
             hidden *= scales
-            gram = hidden @ hidden.T
-            gram += linear.gram
-            gram += 1
-            alpha = _choose_alpha(gram, targets, labels, groups, weights, alphas)
-            solved = best_fit(
-                partial(
-                    ExactRidge, gram, targets, balanced_blocks(labels, groups), weights=weights
-                ),
-                [alpha] if self.alpha else [alpha, 100 * alpha],
-                stop_at_once=True,
-            )
-            duals, held_out = solved.coefficients, solved.held_out
+            solved = _solve_exactly(linear.gram, hidden, targets, labels, groups, weights, alphas)
+            duals = solved.coefficients
             hidden_weights, constant = hidden.T @ duals, duals.sum(axis=0)
-            if batches is not None and len(batches) == len(X):
-                self.batch_scores_ = solved.leave_out(np.asarray(batches)) + priors
         else:
-
-            def design(chunk: FeatureMatrix) -> np.ndarray:
-                chunk = merged(chunk)
-                own = (self._hidden(chunk) - hidden_mean) * scales
-                return np.hstack([linear(chunk), own, np.ones((len(own), 1), np.float32)])
-
             penalty = block_diag(linear.gram, np.eye(len(scales) + 1))
-            system = Nystroem(X, targets, weights, design, penalty, held, self.n_jobs)
-            chosen = best_fit(system.fit, alphas if len(held) else alphas[:1])
-            system.add(held)
-            solved, held_out = system.fit(chosen.alpha), chosen.held_out
+            solved = Nystroem(X, targets, weights, design, penalty, held, self.n_jobs).solve(alphas)
             duals, hidden_weights, (constant,) = np.split(solved.coefficients, [len(rows), -1])
         self.weights_ = Quantised.of(linear.weights(duals), np.int16)
         self.hidden_weights_ = Quantised.of(hidden_weights * scales[:, None], np.int16)
         at_mean = linear.mean @ self.weights_.array + hidden_mean @ self.hidden_weights_.array
         self.alpha_, self.intercept_ = solved.alpha, priors + constant - at_mean
-        self.held_out_scores_ = held_out + priors
+        self.held_out_scores_ = solved.held_out + priors
         self.held_out_scores_[~can_be_validated(labels, groups)] = np.nan
+        self.batch_scores_ = None
+        if is_exact and batches is not None:
+            self.batch_scores_ = solved.leave_out(check_groups(batches, len(X))) + priors
 
     def _strength(self, X: FeatureMatrix, is_exact: bool) -> float:
         """With few samples, aligned images are told apart best along straight lines."""
@@ -301,24 +285,43 @@ def _hidden_scales(hidden: np.ndarray, strength: float) -> np.ndarray:
     return scales
 
 
-def _choose_alpha(
-    gram: np.ndarray,
+def _landmarks_and_held_fold(
+    labels: np.ndarray, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    rows, held = np.arange(len(labels)), np.empty(0, int)
+    if len(rows) <= _EXACT_SAMPLES:
+        return rows, held
+    held = next(iter(held_out_folds(labels, groups)), held)
+    pool = np.random.default_rng(0).permutation(np.setdiff1d(rows, held))
+    return pool[spread_sample(labels[pool], _LANDMARKS)], held
+
+
+def _solve_exactly(
+    linear: np.ndarray,
+    hidden: np.ndarray,
     targets: np.ndarray,
     labels: np.ndarray,
     groups: np.ndarray,
     weights: np.ndarray,
     alphas: tuple[float, ...],
-) -> float:
-    """On a sample, since each try costs a factorisation."""
-    if len(alphas) == 1:
-        return alphas[0]
-    rows = spread_sample(labels, max(_ALPHA_SAMPLE, 4 * targets.shape[1]))
-    blocks = balanced_blocks(labels[rows], groups[rows])
-    fit = partial(
-        ExactRidge, gram[np.ix_(rows, rows)], targets[rows], blocks, weights=weights[rows]
-    )
-    with serial_blas():  # on so small a matrix, threads cost more than they save
-        return best_fit(fit, alphas).alpha
+) -> Any:
+    """The penalty is chosen on a sample, since each try costs a factorisation."""
+    gram = hidden @ hidden.T
+    gram += linear
+    gram += 1  # the intercept, without which centred rows would give a left-out one away
+
+    def ridge_on(rows: Any, own: np.ndarray) -> Any:
+        blocks = balanced_blocks(labels[rows], groups[rows])
+        return partial(ExactRidge, own, targets[rows], blocks, weights=weights[rows])
+
+    if len(alphas) > 1:
+        rows = spread_sample(labels, max(_ALPHA_SAMPLE, 4 * targets.shape[1]))
+        with serial_blas():  # on so small a matrix, threads cost more than they save
+            best = best_fit(ridge_on(rows, gram[np.ix_(rows, rows)]), alphas)
+        if len(rows) == len(gram):
+            return best
+        alphas = alphas[alphas.index(best.alpha) :]
+    return best_fit(ridge_on(slice(None), gram), alphas, stop_at_once=True)
 
 
 def _is_halved(X: FeatureMatrix) -> bool:

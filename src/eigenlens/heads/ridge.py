@@ -105,6 +105,12 @@ class Nystroem:
         self.add(np.setdiff1d(np.arange(len(X)), held))
         self.held_similarities = self._similarities(held[: 2 * _ROWS_A_SUM])
 
+    def solve(self, alphas: Sequence[float]) -> RidgeFit:
+        """The best fit by the held rows' scores, with coefficients that have learned those too."""
+        best = best_fit(self.fit, alphas if len(self.held) else alphas[:2])
+        self.add(self.held)
+        return best._replace(coefficients=self.fit(best.alpha).coefficients)
+
     def add(self, rows: np.ndarray) -> None:
         """Train on ``rows`` too."""
         with reporting("Training", len(rows)) as advance:

@@ -431,7 +431,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
 
     def _take_notes(self, proba: np.ndarray, novelty: np.ndarray, data: TrainingSet) -> None:
         order, predicted, by_order = np.argsort(data.scan.kept), self._decide(proba), None
-        if (scores := vars(self.head_).pop("batch_scores_", None)) is not None:
+        if (scores := getattr(self.head_, "batch_scores_", None)) is not None:
             answers = self._decide(self._calibrated(scores))
             by_order = accuracy_if_much_lower(answers, predicted, data)
         self.training_notes_ = TrainingNotes(
