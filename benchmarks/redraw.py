@@ -50,7 +50,7 @@ def from_codes(model: Any, rows: np.ndarray) -> np.ndarray:
 
 def from_weights(model: Any) -> np.ndarray:
     network, segment = fine_layout(model)
-    widths = [own.shape[1] for own in model.union_.of_blank().segments]
+    widths = [own.shape[1] for own in model.union_.of_example().segments]
     weights = model.head_.weights_.array[sum(widths[:segment]) :][: widths[segment]].T
     n_classes, (down, across) = len(weights), (side // 8 for side in network.image_shape_)
     tables = torch.tensor(weights / weights.std()).view(n_classes, down * across, 16, 16)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from eigenlens._core.inputs import can_be_validated
-from eigenlens.heads.folds import held_out_folds, spread_sample
+from eigenlens.heads.folds import held_out_folds, one_held_out_fold, spread_sample
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -38,3 +38,10 @@ def test_a_sample_takes_rare_classes_whole():
     labels = np.repeat([0, 1, 2], [50, 2, 30])
     assert np.bincount(labels[spread_sample(labels, 12)]).tolist() == [5, 2, 5]
     assert spread_sample(labels, 1000).tolist() == list(range(82))
+
+
+@pytest.mark.parametrize(("n_classes", "n_groups"), [(2, 2), (10, 3)])
+def test_one_fold_has_some_but_not_all_of_every_class(n_classes, n_groups):
+    groups = np.arange(n_classes * n_groups).repeat(4)
+    held = one_held_out_fold(groups // n_groups, groups)
+    assert np.bincount(groups[held] // n_groups).tolist() == [4] * n_classes

@@ -146,3 +146,19 @@ def test_impossible_settings_are_quoted(settings, quoted):
 def test_an_unfitted_model_says_so(method):
     with pytest.raises(NotFittedError):
         getattr(ImageClassifier(), method)(IMAGES)
+
+
+def test_an_oversampled_set_trains_and_no_prototype_is_one_picture():
+    images, labels = IMAGES[::2].repeat(25, axis=0), LABELS[::2].repeat(25)
+    model = ImageClassifier(recipe="texture").fit(images, labels)
+    assert model.score(IMAGES[1::2], LABELS[1::2]) >= 0.75
+    rows = model.transform(IMAGES[::2])
+    assert np.square(rows[:, :, None] - model.novelty_.reference.points).sum(axis=1).min() > 0.05
+
+
+def test_a_failed_fit_leaves_the_earlier_model_whole():
+    model = ImageClassifier(recipe="color", operating_point=(2, 0.8)).fit(IMAGES, LABELS)
+    before = model.predict_proba(IMAGES)
+    with pytest.raises(InputError):
+        model.fit(IMAGES, 2 - LABELS, groups=LABELS)
+    assert_array_equal(model.predict_proba(IMAGES), before)

@@ -180,3 +180,8 @@ def test_a_loop_over_assess_has_all_of_blas():
     with threadpool_limits(2, "blas"):
         before = threadpool_info()
         assert [threadpool_info() == before for _ in model.assess(IMAGES)] == [True] * 4
+
+
+def test_a_transformer_is_never_shown_a_flat_image():
+    standardise = FunctionTransformer(lambda x: mean_colours(x) / x.std(axis=(1, 2)))
+    assert ImageClassifier(features=standardise).fit(IMAGES, LABELS).classes_.tolist() == [0, 1, 2]

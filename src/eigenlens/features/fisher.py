@@ -249,7 +249,12 @@ def _log_densities(means: np.ndarray, variances: np.ndarray, priors: np.ndarray)
 def _pool_directions(grey: np.ndarray, cell: int, start: int, out: np.ndarray) -> None:
     """Cell means of ``max(g . u - |g| cos 45, 0) / (1 - cos 45)``, for 8 unit vectors ``u``."""
     n, _, height, width = grey.shape
-    stride, n_columns, zero, cosine = width + 2 * LANES, width // cell, splat(0), splat(0.5**0.5)
+    stride, n_columns, zero, cosine = (
+        width + cell + 2 * LANES,
+        width // cell,
+        splat(0),
+        splat(0.5**0.5),
+    )
     row, sums = np.zeros(stride, np.float32), np.zeros(N_DIRECTIONS * stride, np.float32)
     rows, share = np.zeros(2 * stride, np.float32), np.float32(1 / (1 - 0.5**0.5) / cell**2)
     for image in range(n):

@@ -62,7 +62,7 @@ class WeightedUnion(Saveable):
         ``known`` is some rows and their features, which are not extracted again. ``may_halve`` lets
         a large set be kept in float16, for a head that only takes rows from it.
         """
-        n_bytes = len(source) * sum(array.nbytes for array in self.of_blank().arrays())
+        n_bytes = len(source) * sum(array.nbytes for array in self.of_example().arrays())
         self._check_room(len(source), n_bytes)
         rows = np.setdiff1d(np.arange(len(source)), known[0] if known else [])
         chunks = map_chunks(
@@ -79,9 +79,10 @@ class WeightedUnion(Saveable):
             chunks = map(_in_float16, chunks)
         return concatenate(chunks, len(source), rows if known else None).with_threads(n_jobs)
 
-    def of_blank(self) -> StackedMatrix:
-        """The features of one black image, which show how many there are."""
-        return self([np.zeros((16, 16, self.preprocessor.n_channels), np.uint8)])
+    def of_example(self) -> StackedMatrix:
+        """The features of one image of noise, which show how many there are."""
+        shape = 16, 16, self.preprocessor.n_channels
+        return self([np.random.default_rng(0).integers(0, 256, shape, np.uint8)])
 
     def chunk_size(self, n_images: int, n_jobs: int | None) -> int:
         """Images to take at once: enough to hide the overhead, few enough to share the work."""

@@ -22,7 +22,7 @@ from eigenlens._core.matrix import (
 from eigenlens._core.parallel import serial_blas
 from eigenlens._core.state import expect, expect_array, expect_type
 from eigenlens.heads.base import Head
-from eigenlens.heads.folds import balanced_blocks, held_out_folds, spread_sample
+from eigenlens.heads.folds import balanced_blocks, one_held_out_fold, spread_sample
 from eigenlens.heads.kernel import MANY_FEATURES
 from eigenlens.heads.nuisance import removal, whitening
 from eigenlens.heads.ridge import ExactRidge, Nystroem, best_fit
@@ -269,8 +269,8 @@ def _principal_duals(gram: np.ndarray, n_components: int) -> np.ndarray:
     """Coefficients of the leading components, by subspace iteration, and partly whitened."""
     basis = np.random.default_rng(0).standard_normal((len(gram), n_components)).astype(gram.dtype)
     for _ in range(3):
-        basis = gram @ basis
-        basis = basis @ whitening(basis.T @ basis, 1e-12).T.astype(gram.dtype)
+        basis = (gram @ basis).astype(np.float64)  # repeated samples make its columns dependent
+        basis = (basis @ whitening(basis.T @ basis, 1e-12).T).astype(gram.dtype)
     duals = basis @ whitening(basis.T @ (gram @ basis), 1e-5 * len(gram)).T
     components = gram @ duals.astype(gram.dtype)
     variances, axes = np.linalg.eigh(np.float64(components.T @ components) / len(gram))
@@ -288,10 +288,10 @@ def _hidden_scales(hidden: np.ndarray, strength: float) -> np.ndarray:
 def _landmarks_and_held_fold(
     labels: np.ndarray, groups: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    rows, held = np.arange(len(labels)), np.empty(0, int)
+    rows = np.arange(len(labels))
     if len(rows) <= _EXACT_SAMPLES:
-        return rows, held
-    held = next(iter(held_out_folds(labels, groups)), held)
+        return rows, np.empty(0, int)
+    held = one_held_out_fold(labels, groups)
     pool = np.random.default_rng(0).permutation(np.setdiff1d(rows, held))
     return pool[spread_sample(labels[pool], _LANDMARKS)], held
 

@@ -30,6 +30,18 @@ def held_out_folds(
     return folds
 
 
+def one_held_out_fold(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The first held-out fold, with a group of each class that it lacks, if one is spare."""
+    is_held, counts = np.zeros(len(labels), bool), np.bincount(labels)
+    for fold in held_out_folds(labels, groups)[:1]:
+        is_held[fold] = True
+    for label in np.setdiff1d(labels, labels[is_held]):
+        if not is_held[labels == label].any():  # a group of several classes may have brought it
+            more = is_held | (groups == groups[np.argmax(labels == label)])
+            is_held = more if (np.bincount(labels, more) < counts).all() else is_held
+    return np.flatnonzero(is_held)
+
+
 def balanced_blocks(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Groups to leave out together, so that no class is left short while the others are not.
 

@@ -11,7 +11,7 @@ from eigenlens._core.matrix import FeatureMatrix
 from eigenlens._core.parallel import map_chunks
 from eigenlens._core.state import expect, expect_array
 from eigenlens.heads.base import Head
-from eigenlens.heads.folds import balanced_blocks, held_out_folds, spread_sample
+from eigenlens.heads.folds import balanced_blocks, one_held_out_fold, spread_sample
 from eigenlens.heads.kernel import Kernel, fit_kernel
 from eigenlens.heads.ridge import ALPHAS, ExactRidge, Nystroem, RidgeFit, best_fit
 
@@ -125,7 +125,7 @@ class KernelRidgeClassifier(Head):
         alphas: tuple[float, ...],
     ) -> RidgeFit:
         """Half the landmarks are a fair sample, and half those that it explains worst."""
-        held = next(iter(held_out_folds(labels, groups)), np.empty(0, int))
+        held = one_held_out_fold(labels, groups)
         pool = np.random.default_rng(0).permutation(np.setdiff1d(np.arange(len(X)), held))
         fair = pool[spread_sample(labels[pool], self.max_landmarks // 2)]
         candidates = pool[~np.isin(pool, fair)][: _CANDIDATES_A_LANDMARK * self.max_landmarks]

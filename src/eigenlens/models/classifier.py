@@ -1,6 +1,7 @@
 """The classifier that joins extractors, an optional compression and a head."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -182,55 +183,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         -------
         self
         """
-        check_option("validate", self.validate, (False, True))
-        planner, compressor, head = Planner(self), self._compressor(), self._head()
-        source, spared = planner.source(X), check_qualities(self.sensitive_to)
-        if self.operating_point is not None:
-            check_operating_point(self.operating_point, check_labels(y, len(source))[0])
-        data = read_training_set(
-            source,
-            y,
-            groups,
-            sample_weight,
-            self.class_weight,
-            n_jobs=self.n_jobs,
-            skip_unreadable=skip_unreadable,
-        )
-        shortcuts, evens_out = find_shortcuts(data.scan, data.labels, spared), self.features is None
-        if shortcuts and evens_out:  # a network of the user's own stays as the paper has it
-            data = replace(data, scan=even_out(data.scan, data.labels, shortcuts))
-        plan = planner.plan(data.scan)
-        if plan.is_settled and compressor is None and head_name(head) == "svm":
-            from eigenlens.heads.svm import check_weight_count
-
-            check_weight_count(plan.union.of_blank().shape[1], len(data.classes))
-        name = head_name(head) if compressor is None else None
-        recipe, union, features, nuisance = select_features(
-            plan,
-            data,
-            perturbations_sparing(spared) if name == "compact" else [],
-            self.n_jobs,
-            may_halve=plan.is_recipe and name in ("compact", "ridge"),
-        )
-        samples = Samples(features, data.labels, data.groups, data.weights)
-        options = {} if nuisance is None else {"nuisance": nuisance}
-        if name == "compact" and self.validate:
-            options["batches"] = batches_in_file_order(data)
-        self.compressor_, self.head_, held_out = fit_head(
-            compressor, head, samples, self.validate, **options
-        )
-        # Compression drops just what makes an image strange, so novelty is judged before it.
-        self.novelty_, novelty = fit_novelty(features, data.labels, data.groups)
-        proba = self._calibrate(held_out, data)
-        self._take_notes(proba, novelty, data)
-        distinct = data.is_first_copy
-        self.drift_reference_ = fit_drift_reference(novelty[distinct], proba[distinct])
-        self.fingerprints_: Fingerprints | None = data.fingerprints
-        self.recipe_, self.union_, self.typical_shape_ = recipe, union, data.scan.typical_shape
-        self.classes_, self.class_counts_ = data.classes, np.bincount(data.labels)
-        self.cautions_: list[Caution] = training_cautions(
-            data, shortcuts, evens_out, self.operating_point_
-        )
+        fitted = copy(self)  # an error or Ctrl-C must not leave half of each of two models
+        fitted._fit(X, y, groups, sample_weight, skip_unreadable)
+        vars(self).update(vars(fitted))
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -332,7 +287,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Names for the columns of `transform`, of shape (n_features,)."""
         check_is_fitted(self)
-        return feature_names(self, compress(self.compressor_, self.union_.of_blank()).shape[1])
+        return feature_names(self, compress(self.compressor_, self.union_.of_example()).shape[1])
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``head__alpha`` and the like also reach a head that is given by name.
@@ -381,7 +336,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         expect(np.array_equal(self.head_.classes_, numbers), "the head has other classes")
         share_run_time(self, self.union_)
         # Each piece has checked itself; one image shows whether they fit each other.
-        features = self.union_.of_blank()
+        features = self.union_.of_example()
         proba = self._probabilities(features)
         expect(proba.shape == (1, len(numbers)), "the head does not fit")
         self._decide(proba)
@@ -392,6 +347,61 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
 
     def __sklearn_tags__(self) -> Any:
         return with_image_tags(super().__sklearn_tags__())
+
+    def _fit(self, X: Any, y: Any, groups: Any, sample_weight: Any, skip_unreadable: bool) -> None:
+        check_option("validate", self.validate, (False, True))
+        planner, compressor, head = Planner(self), self._compressor(), self._head()
+        source, spared = planner.source(X), check_qualities(self.sensitive_to)
+        if self.operating_point is not None:
+            check_operating_point(self.operating_point, check_labels(y, len(source))[0])
+            if not self.validate:
+                raise InputError(
+                    "An operating point is set on held-out images, so validation must be on."
+                )
+        data = read_training_set(
+            source,
+            y,
+            groups,
+            sample_weight,
+            self.class_weight,
+            n_jobs=self.n_jobs,
+            skip_unreadable=skip_unreadable,
+        )
+        shortcuts, evens_out = find_shortcuts(data.scan, data.labels, spared), self.features is None
+        if shortcuts and evens_out:  # a network of the user's own stays as the paper has it
+            data = replace(data, scan=even_out(data.scan, data.labels, shortcuts))
+        plan = planner.plan(data.scan)
+        if plan.is_settled and compressor is None and head_name(head) == "svm":
+            from eigenlens.heads.svm import check_weight_count
+
+            check_weight_count(plan.union.of_example().shape[1], len(data.classes))
+        name = head_name(head) if compressor is None else None
+        recipe, union, features, nuisance = select_features(
+            plan,
+            data,
+            perturbations_sparing(spared) if name == "compact" else [],
+            self.n_jobs,
+            may_halve=plan.is_recipe and name in ("compact", "ridge"),
+        )
+        samples = Samples(features, data.labels, data.groups, data.weights)
+        options = {} if nuisance is None else {"nuisance": nuisance}
+        if name == "compact" and self.validate:
+            options["batches"] = batches_in_file_order(data)
+        self.compressor_, self.head_, held_out = fit_head(
+            compressor, head, samples, self.validate, **options
+        )
+        # Compression drops just what makes an image strange, so novelty is judged before it.
+        self.novelty_, novelty = fit_novelty(features, data.labels, data.groups)
+        proba = self._calibrate(held_out, data)
+        self._take_notes(proba, novelty, data)
+        distinct = data.is_first_copy
+        self.drift_reference_ = fit_drift_reference(novelty[distinct], proba[distinct])
+        self.fingerprints_: Fingerprints | None = data.fingerprints
+        self.recipe_, self.union_, self.typical_shape_ = recipe, union, data.scan.typical_shape
+        self.classes_, self.class_counts_ = data.classes, np.bincount(data.labels)
+        self.cautions_: list[Caution] = training_cautions(
+            data, shortcuts, evens_out, self.operating_point_
+        )
 
     def _compressor(self) -> Any:
         if self.compress is None or hasattr(self.compress, "fit"):

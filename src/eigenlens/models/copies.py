@@ -13,6 +13,7 @@ from eigenlens.images.source import ImageSource
 
 _N_COPIES, _N_SMALL_COPIES = 360, 720
 _SMALL = 80**2  # pixels; such images cost less, and a change of capture does more to them
+_MOST_VALUES = 2**25  # in their differences, which are dense
 _CHUNK = 16
 
 
@@ -26,10 +27,12 @@ class Copies:
 
     @classmethod
     def of(
-        cls, source: ImageSource, rows: np.ndarray, kinds: list[Perturbation], n_pixels: int
+        cls, source: ImageSource, rows: np.ndarray, kinds: list[Perturbation], union: WeightedUnion
     ) -> "Copies":
         """Copies of ``rows`` in turn: of a small set, one of each kind for each image."""
-        most = _N_SMALL_COPIES if n_pixels < _SMALL else _N_COPIES
+        is_small = max(sizing.area() for sizing in union.sizings) < _SMALL
+        most = _N_SMALL_COPIES if is_small else _N_COPIES
+        most = min(most, _MOST_VALUES // union.of_example().shape[1]) if kinds else 0
         return cls(source, np.resize(rows, min(most, len(rows) * len(kinds))), kinds)
 
     def extract(self, union: WeightedUnion, numbers: range, n_jobs: int | None) -> StackedMatrix:

@@ -33,7 +33,7 @@ class Evidence:
                 "over pixels."
             )
         self.model, self.union = model, model.union_
-        self.n_cells = min(_MOST_CELLS, _MOST_VALUES // self.union.of_blank().shape[1])
+        self.n_cells = min(_MOST_CELLS, _MOST_VALUES // self.union.of_example().shape[1])
 
     def maps(self, source: ImageSource, classes: Any) -> list[np.ndarray]:
         """See `ImageClassifier.explain`."""

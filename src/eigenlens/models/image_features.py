@@ -108,7 +108,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, Saveable):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names "imagefeatures0", "imagefeatures1" and so on, of shape (n_features,)."""
         check_is_fitted(self)
-        return feature_names(self, self.union_.of_blank().shape[1])
+        return feature_names(self, self.union_.of_example().shape[1])
 
     def check_state(self) -> None:
         expect_type("the recipe", self.recipe_, Recipe | None)

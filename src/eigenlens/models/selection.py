@@ -55,9 +55,7 @@ def select_features(
     (start, weights), source = next(iter(plan.starts.items())), data.scan.source
     distinct = np.flatnonzero(data.is_first_copy)
     rows = distinct[_selection_sample(data.labels[distinct])]
-    copies = Copies.of(
-        source, rows, perturbations, max(sizing.area() for sizing in plan.union.sizings)
-    )
+    copies = Copies.of(source, rows, perturbations, plan.union)
     numbers, known, perturbed = range(len(copies.rows)), None, []
     if not plan.is_settled:
         tried = plan.union.extract_all(source.take(rows), n_jobs, task="Trying features")
