@@ -37,7 +37,9 @@ def test_splits_are_seeded_disjoint_and_of_the_paper_s_size(stripes):
 def test_the_wide_control_has_as_many_features(stripes, stages, patch):
     images = stripes[0][::7]
     wide, quaternion = (
-        cells.build_network(Cell("ucmerced", f"{kind}-{stages}", patch, 8, variant), images)
+        cells.build_network(
+            Cell("ucmerced", f"{kind}-{stages}", patch, 8, variant), images, n_jobs=1
+        )
         for kind, variant in (("RGB PCANet", "wide"), ("QPCANet", ""))
     )
     assert wide.fit_transform(images).shape == quaternion.fit_transform(images).shape

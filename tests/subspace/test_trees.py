@@ -178,8 +178,8 @@ def test_weights_leave_out_or_outvote_wrong_labels(kind):
 
     alone = kind(random_state=0).fit(X, y).predict_proba(X_test)
     np.testing.assert_allclose(fitted(7, 0).predict_proba(X_test), alone, atol=1e-6)
-    assert fitted(20, 1).score(X_test, y_test) > 2 / 3
-    assert fitted(1, 20).score(X_test, (y_test + 1) % 4) > 2 / 3
+    assert fitted(20, 1).score(X_test, y_test) > 0.8
+    assert fitted(1, 20).score(X_test, (y_test + 1) % 4) > 0.8
 
 
 def test_balanced_classes_share_a_leaf_equally():

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -129,7 +129,8 @@ def _split(
     bases = [dictionary_span(images[side], n_atoms, settings.n_nonzero) for side in (left, ~left)]
     energies = [np.sum((images @ basis.T) ** 2, axis=1) for basis in bases]
     if np.ptp(weights):  # both groups have the same energy, so their weights must move the boundary
-        odds = _best_odds(energies, left, weights) / _best_odds(energies, left, 1)
+        # It moves only by what the weights change: the best boundary itself would overfit.
+        odds = _best_odds(energies, left, weights) / _best_odds(energies, left, np.ones(len(left)))
         bases[1], energies[1] = bases[1] * np.sqrt(odds), energies[1] * odds
     margin = margins(*energies)
     if (margin > 0).all() or (margin <= 0).all() or abs(margin).max() < 1e-9:
@@ -143,12 +144,16 @@ def _split(
     )
 
 
-def _best_odds(energies: list[np.ndarray], left: np.ndarray, weights: Any) -> float:
+def _best_odds(energies: list[np.ndarray], left: np.ndarray, weights: np.ndarray) -> float:
     """The ratio of the two energies above which sending samples left errs least, by weight."""
     margin = margins(*energies)
     order = np.argsort(margin)
     errors = np.cumsum(np.r_[0, np.where(left, weights, -weights)[order]])
-    cut = np.r_[-1, margin[order], 1][errors.argmin() :][:2].mean().clip(-1 + 1e-9, 1 - 1e-9)
+    bounds = np.r_[-1, margin[order], 1]
+    errors[1:-1][np.diff(bounds[1:-1]) < 1e-9] = np.inf  # only rounding divides equal samples
+    if errors[np.count_nonzero(margin <= 0)] <= errors.min():
+        return 1.0
+    cut = bounds[errors.argmin() :][:2].mean().clip(-1 + 1e-9, 1 - 1e-9)
     return float((1 + cut) / (1 - cut))
 
 
