@@ -23,7 +23,7 @@ def shift_test(rng, n_each=60, has_reference=True, cautions=()):
         SimpleNamespace(
             drift_reference_=reference if has_reference else None,
             cautions_=cautions,
-            classes_=range(3),
+            classes_=np.arange(3),
             class_counts_=np.full(3, n_each),
         )
     )
@@ -58,6 +58,15 @@ def test_a_drift_is_found_and_named_however_the_batch_is_cut(change, words):
     (caution,) = whole.cautions()
     assert (caution.kind, words in caution.message) == ("shift", True)
     assert by_one.cautions() == [caution]
+
+
+def test_the_drift_of_one_class_is_not_lost_among_the_others():
+    rng = np.random.default_rng(0)
+    test = shift_test(rng)
+    test.add(*verdicts(rng, np.zeros(150, int), more_novel=-0.2))
+    test.add(*verdicts(rng, np.ones(100, int), more_novel=0.22))
+    (caution,) = test.cautions()
+    assert "taken for 1" in caution.message
 
 
 def test_after_a_shortcut_was_hidden_slightly_novel_images_have_not_drifted():
