@@ -35,6 +35,7 @@ MODELS = {  # the class's name, its settings and its input
     "sparse": ("KernelRidgeClassifier", {}, csr_array(VECTORS.clip(0))),
     "recipe": ("ImageClassifier", {"recipe": "object", "head": FEW_LANDMARKS}, IMAGES),
     "layout": ("ImageClassifier", {"recipe": "layout"}, IMAGES[..., 0]),
+    "compact": ("ImageClassifier", {"recipe": "texture"}, IMAGES[..., 0]),
     "paper": ("ImageClassifier", {"features": SMALL_NETWORK}, IMAGES),
     "joined": (
         "ImageClassifier",

@@ -30,10 +30,10 @@ from eigenlens.heads.ridge import ExactRidge, Nystroem, best_fit
 _ALPHAS = (0.02, 0.1, 0.5, 2.5)
 _EXACT_SAMPLES, _LANDMARKS, _ALPHA_SAMPLE = 4096, 2048, 512
 _PROJECTION_VALUES = 2**20
-_N_DIRECTIONS = 2048
+_N_DIRECTIONS, _MORE_DIRECTIONS = 2048, 4096  # the second for many samples
 _NONLINEARITY = 0.6
 _EVENING = 0.2  # the power of a component's variance that it is divided by; 0.5 would whiten
-_EVEN_SHARE = 0.45  # of the random features' variance, beside that of the projection itself
+_RANDOM_SHARE, _MORE_RANDOM_SHARE = 0.45, 1.5  # their variance, beside that of the components
 
 
 class CompactRidgeClassifier(Head):
@@ -131,7 +131,8 @@ class CompactRidgeClassifier(Head):
         for name in ("weights_", "projection_", "hidden_weights_"):
             expect_type(name, getattr(self, name), Quantised)
         n_classes, (n_features, n_components) = len(self.classes_), self.projection_.shape
-        n_hidden = n_components + _N_DIRECTIONS if n_components else 0
+        expect(self.n_directions_ in (_N_DIRECTIONS, _MORE_DIRECTIONS), "other random features")
+        n_hidden = n_components + self.n_directions_ if n_components else 0
         expect(n_features == self.n_features_in_ and n_components <= 1024, "a bad projection")
         expect(self.weights_.shape == (n_features, n_classes), "the weights have another shape")
         expect(self.hidden_weights_.shape == (n_hidden, n_classes), "the hidden weights do not fit")
@@ -153,8 +154,10 @@ class CompactRidgeClassifier(Head):
         strength, landmarks = self._strength(landmarks, is_exact), merged(landmarks)
         linear = _LinearKernel(landmarks, _check_nuisance(nuisance, X.shape[1]))
         self._fit_projection(linear, landmarks, strength)
+        self.n_directions_ = _N_DIRECTIONS if is_exact else _MORE_DIRECTIONS
         hidden = self._hidden(landmarks)
-        hidden_mean, scales = hidden.mean(axis=0), _hidden_scales(hidden, strength)
+        hidden_mean, share = hidden.mean(axis=0), _RANDOM_SHARE if is_exact else _MORE_RANDOM_SHARE
+        scales = _hidden_scales(hidden, len(self.centre_), strength, share)
         priors = np.bincount(labels, weights) / weights.sum()
         targets = (labels[:, None] == np.arange(len(priors))) - priors
         alphas = _ALPHAS if self.alpha is None else (float(self.alpha),)
@@ -184,6 +187,13 @@ class CompactRidgeClassifier(Head):
         if is_exact and batches is not None:
             self.batch_scores_ = solved.leave_out(check_groups(batches, len(X))) + priors
 
+    def directions(self) -> np.ndarray:
+        """(components, random features).
+
+        :meta private:
+        """
+        return _random_directions(len(self.centre_), int(self.n_directions_))
+
     def _strength(self, X: FeatureMatrix, is_exact: bool) -> float:
         """With few samples, aligned images are told apart best along straight lines."""
         if self.nonlinearity is not None:
@@ -210,7 +220,7 @@ class CompactRidgeClassifier(Head):
             return np.empty((len(X), 0), np.float32)
         points = X.dot(self.projection_.array) - self.centre_
         points /= np.sqrt(np.einsum("ij,ij->i", points, points) + 1e-6)[:, None]
-        return np.hstack([points, np.abs(points @ random_directions(points.shape[1]))])
+        return np.hstack([points, np.abs(points @ self.directions())])
 
     def _scores(self, X: FeatureMatrix) -> np.ndarray:
         X = merged(X)
@@ -219,9 +229,9 @@ class CompactRidgeClassifier(Head):
 
 
 @lru_cache(maxsize=4)
-def random_directions(n_components: int) -> np.ndarray:
+def _random_directions(n_components: int, n_directions: int) -> np.ndarray:
     """Not saved with a model: NumPy promises that this generator's numbers never change."""
-    values = np.random.RandomState(0).standard_normal((n_components, _N_DIRECTIONS))
+    values = np.random.RandomState(0).standard_normal((n_components, n_directions))
     return values.astype(np.float32)
 
 
@@ -277,11 +287,12 @@ def _principal_duals(gram: np.ndarray, n_components: int) -> np.ndarray:
     return duals @ (axes * (variances + 1e-4) ** -_EVENING) @ axes.T
 
 
-def _hidden_scales(hidden: np.ndarray, strength: float) -> np.ndarray:
+def _hidden_scales(
+    hidden: np.ndarray, n_components: int, strength: float, share: float
+) -> np.ndarray:
     scales = np.full(hidden.shape[1], np.sqrt(strength), np.float32)
-    if len(scales):
-        spread = float(hidden[:_ALPHA_SAMPLE, -_N_DIRECTIONS:].var(axis=0).sum())
-        scales[-_N_DIRECTIONS:] *= np.sqrt(_EVEN_SHARE / max(spread, 1.0))
+    spread = float(hidden[:_ALPHA_SAMPLE, n_components:].var(axis=0).sum())
+    scales[n_components:] *= np.sqrt(share / max(spread, 1.0))
     return scales
 
 

@@ -18,7 +18,7 @@ _MOST_VALUES = 2**21
 _LEAST_GROUPS = 4
 _ROUNDS = 4
 _N_NEIGHBOURS = 5
-_ROUNDING = 1e-3  # a squared distance, as a share of the width, that counts as none
+ROUNDING = 1e-3  # a squared distance, as a share of the width, that counts as none
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,7 @@ class Novelty(Saveable):
         """
         count = min(_N_NEIGHBOURS if self.holds_samples else 1, len(self.spacings))
         spacing = self.spacings[np.argpartition(distances, count - 1)[:, :count]].mean(axis=1)
-        return distances.min(axis=1).clip(_ROUNDING) / np.sqrt(spacing) / self.threshold
+        return distances.min(axis=1).clip(ROUNDING) / np.sqrt(spacing) / self.threshold
 
     def check_state(self) -> None:
         expect_type("the novelty score's reference", self.reference, Prototypes | Kernel)
@@ -108,7 +108,7 @@ def fit_novelty(
         others[fold] = 0
         distances[fold] = _distances(gram, others)[fold]
     distances /= width
-    nearest, least = distances.argmin(axis=1), distances.min(axis=1).clip(_ROUNDING)
+    nearest, least = distances.argmin(axis=1), distances.min(axis=1).clip(ROUNDING)
     counts, sums = (np.bincount(nearest, w, members.shape[1]) for w in (None, least))
     spacings = (sums + 2 * least.mean()) / (counts + 2)
     shares = members / members.sum(axis=0)

@@ -102,7 +102,7 @@ class LinearSVMClassifier(Head):
             )
         X, mean = centred(X)
         solver, everything = (
-            self._solver(X, self._sides()[labels], self.C * weights),
+            self._solver(X, self.sides()[labels], self.C * weights),
             np.arange(len(X)),
         )
         self.held_out_scores_ = np.full((len(X), len(self.classes_)), np.nan)
@@ -129,8 +129,11 @@ class LinearSVMClassifier(Head):
     def _n_machines(self) -> int:
         return math.comb(len(self.classes_), 2) if self.multi_class == "ovo" else len(self.classes_)
 
-    def _sides(self) -> np.ndarray:
-        """Each class's sign in each machine, or 0 where it is left out."""
+    def sides(self) -> np.ndarray:
+        """Each class's sign in each machine, or 0 where it is left out.
+
+        :meta private:
+        """
         own = np.eye(len(self.classes_))
         if self.multi_class == "ovr":
             return 2 * own - 1
@@ -141,7 +144,7 @@ class LinearSVMClassifier(Head):
         """Class scores. Pairs give wins, and their summed margins, kept below 1/3, break ties."""
         if self.multi_class == "ovr":
             return margins
-        sides = self._sides().T
+        sides = self.sides().T
         totals = margins @ sides
         return (np.sign(margins) @ sides + len(self.classes_) - 1) / 2 + totals / (
             3 * abs(totals) + 3

@@ -21,9 +21,9 @@ FULL_SIXTEEN_BITS = 2**14  # only data that fills its 16 bits gets this high
 BRIGHT = 64  # a range that reaches this far is plainly not 0 to 1
 _OVERSHOOT = 0.5  # how far resizing or noise may carry floats outside 0 to 1
 MAX_SIDE = 4096
-_STEP = 4  # sides stay whole through two halvings
+STEP = 4  # sides stay whole through two halvings
 _LEAST = 20  # leaves 5 pixels at the third scale
-_MAX_STRETCH = 3  # squared, the longest aspect ratio that is kept
+MAX_STRETCH = 3  # squared, the longest aspect ratio that is kept
 
 
 @dataclass(frozen=True)
@@ -199,9 +199,9 @@ class Sizing(Saveable):
         if self.side is None:
             assert self.shape is not None
             return self.shape
-        stretch = min(max(math.sqrt(original[0] / original[1]), 1 / _MAX_STRETCH), _MAX_STRETCH)
+        stretch = min(max(math.sqrt(original[0] / original[1]), 1 / MAX_STRETCH), MAX_STRETCH)
         height, width = (
-            max(self.least, _STEP * round(self.side * factor / _STEP))
+            max(self.least, STEP * round(self.side * factor / STEP))
             for factor in (stretch, 1 / stretch)
         )
         return height, width

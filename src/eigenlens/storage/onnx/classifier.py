@@ -9,8 +9,8 @@ import numpy as np
 from eigenlens._core.errors import InputError
 from eigenlens._core.matrix import Quantised
 from eigenlens.features.tensors import DESCRIPTIONS, segments
-from eigenlens.heads.compact import CompactRidgeClassifier, random_directions
-from eigenlens.heads.novelty import _ROUNDING, Novelty, Prototypes
+from eigenlens.heads.compact import CompactRidgeClassifier
+from eigenlens.heads.novelty import ROUNDING, Novelty, Prototypes
 from eigenlens.heads.operating_point import OperatingPoint
 from eigenlens.heads.svm import LinearSVMClassifier
 from eigenlens.models.classifier import ImageClassifier
@@ -75,7 +75,7 @@ def _compact_scores(head: CompactRidgeClassifier, features: Symbol) -> Symbol:
         return scores
     points = features @ _weights(graph, head.projection_) - head.centre_
     points = points / ((points * points).sum(1, keepdim=True) + 1e-6).sqrt()
-    hidden = graph.concatenate([points, (points @ random_directions(len(head.centre_))).abs()], 1)
+    hidden = graph.concatenate([points, (points @ head.directions()).abs()], 1)
     return scores + hidden @ _weights(graph, head.hidden_weights_)
 
 
@@ -83,7 +83,7 @@ def _svm_scores(head: LinearSVMClassifier, features: Symbol) -> Symbol:
     margins = features @ head.weights_ + head.intercept_
     if head.multi_class == "ovr":
         return margins
-    sides = head._sides().T
+    sides = head.sides().T
     totals = margins @ sides
     return (margins.sign() @ sides + len(head.classes_) - 1) / 2 + totals / (3 * totals.abs() + 3)
 
@@ -98,7 +98,7 @@ def _novelty(novelty: Novelty, features: Symbol) -> Symbol:
         (centred * centred).sum(1, keepdim=True) + lengths - 2 * products
     ) / prototypes.width
     units = graph.tensor(np.sqrt(novelty.spacings) * novelty.threshold)
-    return distances.amin(1).clamp(min=_ROUNDING) / graph.take(units, (-distances).argmax(1), 0)
+    return distances.amin(1).clamp(min=ROUNDING) / graph.take(units, (-distances).argmax(1), 0)
 
 
 def _decide(point: OperatingPoint, proba: Symbol) -> Symbol:

@@ -6,7 +6,7 @@ import numpy as np
 
 from eigenlens._core.tensors import Size
 from eigenlens.features.tensors import to_grey
-from eigenlens.images.preprocess import _MAX_STRETCH, _STEP, Preprocessor, Sizing
+from eigenlens.images.preprocess import MAX_STRETCH, STEP, Preprocessor, Sizing
 from eigenlens.storage.onnx.graph import Graph, Symbol
 
 _FACTORS = 2 ** np.arange(16)  # by which an image may shrink as it is read
@@ -58,9 +58,9 @@ class Images:
     def _shape_for(self, sizing: Sizing) -> tuple[Size, Size]:
         """`Sizing.shape_for`, in float64 so that halves round alike."""
         height, width = (self.planes.size(axis).to(np.float64) for axis in (2, 3))
-        stretch = (height / width).sqrt().clamp(1 / _MAX_STRETCH, _MAX_STRETCH)
+        stretch = (height / width).sqrt().clamp(1 / MAX_STRETCH, MAX_STRETCH)
         height, width = (
-            (_STEP * (sizing.side * factor / _STEP).round().long()).clamp(min=sizing.least)
+            (STEP * (sizing.side * factor / STEP).round().long()).clamp(min=sizing.least)
             for factor in (stretch, 1 / stretch)
         )
         return height, width
