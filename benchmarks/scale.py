@@ -44,6 +44,11 @@ def mnist_svc() -> float:
     return svc.score(test.reshape(len(test), -1) / 255, truth)
 
 
+def paper_system() -> float:
+    tiles, labels = cut_tiles(20_000, 32, n_classes=10)
+    return ImageClassifier(features=QPCANet()).fit(np.array(tiles), labels).validation_.accuracy
+
+
 def on_digits(is_exact: bool) -> float:
     head = KernelRidgeClassifier(max_landmarks=10_000) if is_exact else None
     return mnist_score(10_000, recipe="layout", head=head)
@@ -70,6 +75,7 @@ def compare(score: Callable[[bool], float]) -> list[str]:
 JOBS: dict[str, Callable[[], float]] = {
     "MNIST, default": mnist_score,
     "MNIST, scikit-learn's RBF SVC": mnist_svc,
+    "20,000 tiles of 32 px, QPCANet-2 and SVM": paper_system,
 }
 EXACT_AND_LINEAR: dict[str, Callable[[bool], float]] = {
     "Exact kernel ridge and the default head, 10,000 of MNIST": on_digits,
