@@ -185,7 +185,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, Saveable):
         """
         fitted = copy(self)  # an error or Ctrl-C must not leave half of each of two models
         fitted._fit(X, y, groups, sample_weight, skip_unreadable)
-        vars(self).update(vars(fitted))
+        self.__dict__.update(fitted.__dict__)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
