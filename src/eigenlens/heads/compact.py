@@ -4,7 +4,6 @@ from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from eigenlens._core.checks import check_between, check_integer
 from eigenlens._core.errors import InputError
@@ -174,8 +173,8 @@ class CompactRidgeClassifier(Head):
             duals = solved.coefficients
             hidden_weights, constant = hidden.T @ duals, duals.sum(axis=0)
         else:
-            penalty = block_diag(linear.gram, np.eye(len(scales) + 1))
-            solved = Nystroem(X, targets, weights, design, penalty, held, self.n_jobs).solve(alphas)
+            solver = Nystroem(X, targets, weights, design, linear.gram, held, self.n_jobs)
+            solved = solver.solve(alphas)
             duals, hidden_weights, (constant,) = np.split(solved.coefficients, [len(rows), -1])
         self.weights_ = Quantised.of(linear.weights(duals), np.int16)
         self.hidden_weights_ = Quantised.of(hidden_weights * scales[:, None], np.int16)

@@ -1,6 +1,7 @@
 """Kernel ridge regression, with the predictions that each sample gets when it is held out."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +9,12 @@ from scipy.linalg import cho_solve, cholesky, get_lapack_funcs
 
 from eigenlens._core.errors import InputError
 from eigenlens._core.matrix import FeatureMatrix
-from eigenlens._core.parallel import map_chunks, spans
+from eigenlens._core.parallel import even_size, map_chunks, spans
 from eigenlens._core.progress import reporting
 
 ALPHAS = (1e-3, 1e-2, 1e-1, 1.0, 10.0)
 _ROWS_AT_ONCE = 1024
-_ROWS_A_SUM = 2048
+_ROWS_A_SUM = 4096
 
 
 class RidgeFit(NamedTuple):
@@ -82,8 +83,9 @@ def best_fit(
 class Nystroem:
     """Ridge regression on the span of the landmarks: one pass, linear in the number of samples.
 
-    It solves ``(K_nm^T K_nm + alpha K_mm) A = K_nm^T Y``, first without the rows ``held`` to choose
-    ``alpha``, whose similarities it keeps.
+    ``design`` gives each sample's kernel with the landmarks, and then any plain features. With
+    ``K_mm = R^T R``, it regresses on ``K_nm R^-1``, which is tame enough for float32. It solves
+    first without the rows ``held``, to choose ``alpha``.
     """
 
     def __init__(
@@ -91,52 +93,72 @@ class Nystroem:
         X: FeatureMatrix,
         targets: np.ndarray,
         weights: np.ndarray,
-        kernel: Callable[[FeatureMatrix], np.ndarray],
+        design: Callable[[FeatureMatrix], np.ndarray],
         among_landmarks: np.ndarray,
         held: np.ndarray,
         n_jobs: int | None,
     ) -> None:
-        self.X, self.targets, self.kernel, self.held, self.n_jobs = X, targets, kernel, held, n_jobs
-        self.roots = np.sqrt(weights)[:, None]
-        self.penalty = among_landmarks
-        self.penalty.flat[:: len(among_landmarks) + 1] += 1e-3  # equal landmarks make it singular
-        self.normal = np.zeros(among_landmarks.shape)
-        self.right = np.zeros((len(among_landmarks), targets.shape[1]))
+        self.X, self.targets, self.design, self.held, self.n_jobs = X, targets, design, held, n_jobs
+        self.roots = np.sqrt(weights, dtype=np.float32)[:, None]
+        ridge = 1e-3 * np.eye(len(among_landmarks))  # equal landmarks make it singular
+        factor = cholesky(among_landmarks + ridge, overwrite_a=True, check_finite=False)
+        invert = get_lapack_funcs("trtri", (factor,))
+        self.whitening = invert(factor, overwrite_c=True)[0].astype(np.float32)
+        self.normal: Any = 0.0
+        self.right: Any = 0.0
         self.add(np.setdiff1d(np.arange(len(X)), held))
-        self.held_similarities = self._similarities(held[: 2 * _ROWS_A_SUM])
 
     def solve(self, alphas: Sequence[float]) -> RidgeFit:
         """The best fit by the held rows' scores, with coefficients that have learned those too."""
-        best = best_fit(self.fit, alphas if len(self.held) else alphas[:2])
-        self.add(self.held)
-        return best._replace(coefficients=self.fit(best.alpha).coefficients)
+        scored, unscored = np.split(self.held, [_ROWS_A_SUM])
+        alpha, held_out = alphas[:2][-1], np.full_like(self.targets, np.nan)
+        if len(scored):
+            features = self._features(scored)
+            dtype = np.float32 if len(alphas) > 1 else np.float64  # a given alpha may be tiny
+            alpha, _, held_out, _ = best_fit(partial(self._judge, scored, features, dtype), alphas)
+            self._learn(scored, features)
+            self.add(unscored)
+
+        def fit(alpha: float) -> RidgeFit:
+            return RidgeFit(alpha, self._solve(alpha, np.float64), held_out, np.nan)
+
+        best = best_fit(fit, alphas[alphas.index(alpha) :], stop_at_once=True)
+        of_landmarks = best.coefficients[: len(self.whitening)]
+        of_landmarks[:] = self.whitening @ of_landmarks
+        return best
 
     def add(self, rows: np.ndarray) -> None:
         """Train on ``rows`` too."""
         with reporting("Training", len(rows)) as advance:
             for span in spans(len(rows), _ROWS_A_SUM):
                 chunk = rows[span.start : span.stop]
-                similarities = self._similarities(chunk) * self.roots[chunk]
-                self.normal += similarities.T @ similarities
-                self.right += similarities.T @ (self.targets[chunk] * self.roots[chunk])
+                self._learn(chunk, self._features(chunk))
                 advance(len(chunk))
 
-    def fit(self, alpha: float) -> RidgeFit:
-        """Solve for the rows added so far, and predict the held rows."""
-        system = (self.normal + alpha * self.penalty).T
-        factor = cholesky(system, lower=True, overwrite_a=True, check_finite=False)
-        coefficients = cho_solve((factor, True), self.right, check_finite=False)
-        scored, held_out = (
-            self.held[: len(self.held_similarities)],
-            np.full_like(self.targets, np.nan),
-        )
-        held_out[scored] = self.held_similarities @ coefficients
-        error = np.square((held_out[scored] - self.targets[scored]) * self.roots[scored]).sum()
+    def _learn(self, rows: np.ndarray, features: np.ndarray) -> None:
+        features *= self.roots[rows]
+        self.normal += features.T @ features
+        self.right += features.T @ np.float32(self.targets[rows] * self.roots[rows])
+
+    def _solve(self, alpha: float, dtype: Any) -> np.ndarray:
+        system = self.normal.astype(dtype)
+        system.flat[:: len(system) + 1] += alpha
+        factor = cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
+        return cho_solve((factor, True), self.right.astype(dtype), check_finite=False)
+
+    def _judge(self, rows: np.ndarray, features: np.ndarray, dtype: Any, alpha: float) -> RidgeFit:
+        coefficients, held_out = self._solve(alpha, dtype), np.full_like(self.targets, np.nan)
+        held_out[rows] = features @ coefficients
+        error = np.square((held_out[rows] - self.targets[rows]) * self.roots[rows]).sum()
         return RidgeFit(alpha, coefficients, held_out, float(error))
 
-    def _similarities(self, rows: np.ndarray) -> np.ndarray:
-        chunks = [rows[span.start : span.stop] for span in spans(len(rows), _ROWS_AT_ONCE)]
-        blocks = map_chunks(
-            lambda chunk: self.kernel(self.X.take(chunk)), chunks, n_jobs=self.n_jobs
-        )
-        return np.vstack([np.empty((0, len(self.penalty)), np.float32), *blocks])
+    def _features(self, rows: np.ndarray) -> np.ndarray:
+        def whitened(chunk: np.ndarray) -> np.ndarray:
+            features = self.design(self.X.take(chunk)).astype(np.float32, copy=False)
+            kernel = features[:, : len(self.whitening)]
+            kernel[:] = kernel @ self.whitening
+            return features
+
+        size = even_size(len(rows), _ROWS_AT_ONCE, 2)
+        chunks = [rows[span.start : span.stop] for span in spans(len(rows), size)]
+        return np.vstack(list(map_chunks(whitened, chunks, n_jobs=self.n_jobs)))
