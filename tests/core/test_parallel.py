@@ -102,7 +102,7 @@ def test_other_n_jobs_are_quoted(n_jobs):
         thread_count(n_jobs)
 
 
-@pytest.mark.parametrize(("total", "n_chunks"), [(1, 1), (100, 4), (630, 6), (2099, 18)])
+@pytest.mark.parametrize(("total", "n_chunks"), [(1, 1), (100, 2), (630, 6), (2099, 18)])
 def test_even_chunks_leave_no_thread_idle(total, n_chunks):
     size = even_size(total, 128, n_jobs=2)
     assert size <= 128

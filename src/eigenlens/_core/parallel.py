@@ -62,9 +62,9 @@ def spans(total: int, size: int) -> list[range]:
 
 
 def even_size(total: int, largest: int, n_jobs: int | None) -> int:
-    """A chunk size up to ``largest`` at which every thread has as many chunks, and two at least."""
+    """A chunk size up to ``largest`` at which every thread has as many chunks."""
     n_threads = thread_count(n_jobs)
-    n_each = max(2, -(-total // (n_threads * max(1, largest))))
+    n_each = max(1, -(-total // (n_threads * max(1, largest))))
     return max(1, -(-total // (n_threads * n_each)))
 
 
