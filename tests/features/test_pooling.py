@@ -8,6 +8,7 @@ from scipy import sparse
 from synthetic_images import blotches
 
 from eigenlens import PCANet, QPCANet
+from eigenlens.features.pcanet.code_matrix import CodeMatrix
 
 IMAGES = blotches(3, (21, 34))
 VIEWS = [(flip, turns) for flip in (1, -1) for turns in range(4)]
@@ -143,3 +144,15 @@ def test_products_with_codes_are_those_with_their_counts(n_outputs, n_filters, b
         weights = rng.standard_normal((theirs.shape[1], n_outputs))
         expected = theirs @ weights
         assert_allclose(ours(weights), expected, atol=1e-5 * abs(expected).max())
+
+
+@pytest.mark.parametrize(("n_images", "side"), [(4000, 8), (200, 64)])
+def test_products_stay_exact_on_a_flat_background(n_images, side):
+    flat = np.zeros((n_images, 1, side, side), np.uint8)
+    codes = CodeMatrix(
+        flat, np.ones(n_images, np.float32), 4, (side, side), (side, side), False, False
+    )
+    weights = np.random.default_rng(0).standard_normal((n_images, 10)).astype(np.float32)
+    weights -= weights.mean(axis=0)  # as an SVM's do, which leaves the rounding alone
+    error = codes.transpose_dot(weights)[0] / side**2 - weights.sum(axis=0, dtype=np.float64)
+    assert np.abs(error).max() < 3e-4

@@ -32,6 +32,8 @@ from eigenlens.features.pcanet.settings import MAX_BLOCK_PIXELS, MAX_FEATURES, M
 _SLAB_ENTRIES = 2**18
 _GRAM_ROWS = 2048
 _FEW_ROWS, _PLANE_BYTES = 8, 2**19
+# On a flat background a sum by pixels rounds the same way each time, so it must be short.
+_ROWS_BY_PIXELS, _BLOCK_BY_PIXELS = 256, 64
 _GRAM_SHARES = 4  # fixed, so that the order of the sums does not depend on the threads
 
 
@@ -109,7 +111,7 @@ class CodeMatrix(StoredMatrix):
     def transpose_dot(self, weights: np.ndarray) -> np.ndarray:
         weights = np.ascontiguousarray(weights * self.row_factors[:, None], np.float32)
         result = np.zeros((self.shape[1], weights.shape[1]), np.float32)
-        if self._skips_histograms(weights.shape[1]):
+        if self._skips_histograms(weights.shape[1]) and len(self) <= _ROWS_BY_PIXELS:
             self._transpose_dot_by_pixels(weights, result)
             return result
 
@@ -167,7 +169,8 @@ class CodeMatrix(StoredMatrix):
 
     def _skips_histograms(self, n_outputs: int) -> bool:
         """Raw counts are linear in the pixels, and a few sums a pixel cost less than counting."""
-        return not (self.sqrt or self.pyramid) and n_outputs <= 2 * LANES
+        is_small = n_outputs <= 2 * LANES and math.prod(self.block) <= _BLOCK_BY_PIXELS
+        return is_small and not (self.sqrt or self.pyramid)
 
     def _pixels(self, plane: int) -> Iterator[tuple[slice, tuple[np.ndarray, ...]]]:
         """Runs of rows that fit in the cache, each with the arguments that locate its blocks."""
