@@ -43,8 +43,6 @@ def drift(name: str) -> list[str]:
     n_classes = sum(has_drifted(labels == label) for label in model.classes_)
     return [
         name,
-        f"{model.validation_.accuracy:.1%}",
-        f"{np.mean(labels == [row.label for row in rows]):.1%}",
         "yes" if has_drifted(np.arange(len(rows))) else "no",
         *(f"{share:.0%}" for share in shares),
         f"{n_classes} of {len(model.classes_)}",
@@ -53,7 +51,7 @@ def drift(name: str) -> list[str]:
 
 def main() -> None:
     sizes = [f"Batches of {size}" for size in BATCH_SIZES]
-    header = ["Set", "Estimate", "Test", "Whole test set", *sizes, "One class at a time"]
+    header = ["Set", "Whole test set", *sizes, "One class at a time"]
     tables = {"drift": harness.markdown_table(header, map(drift, SETS.split()))}
     header = ["Seed", "Labels flipped", "Found among as many suspects"]
     tables["labels"] = harness.markdown_table(header, map(flipped_labels, range(2)))

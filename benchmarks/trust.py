@@ -64,7 +64,7 @@ def percent(*shares: Any) -> list[str]:
 def sound(name: str) -> Row:
     (train, labels), (test, truth) = images(name, "train"), images(name, "test")
     model = ImageClassifier().fit(train, labels)
-    proba, unfamiliar, known = assess(model, test, "proba", "unfamiliar", "in_training")
+    proba, known = assess(model, test, "proba", "in_training")
     confidence, is_right = proba.max(axis=1), model.classes_[proba.argmax(axis=1)] == truth
     bins = np.minimum(confidence * N_BINS, N_BINS - 1).astype(int)
     error = np.abs(np.bincount(bins, confidence - is_right)).sum() / len(test)
@@ -73,7 +73,7 @@ def sound(name: str) -> Row:
     return [
         kinds(model),
         "{} ({} to {})".format(*percent(model.validation_.accuracy, *model.validation_.interval)),
-        *percent(model.training_notes_.neighbours_accuracy, is_right, error, unfamiliar),
+        *percent(model.training_notes_.neighbours_accuracy, error),
         *percent(*assess(model, copies, "in_training")),
         int(known.sum()),
     ]
@@ -168,7 +168,7 @@ TABLES: dict[str, tuple[Callable[..., Row], list[tuple[str, ...]], str]] = {
     "sound": (
         sound,
         [(name,) for name in SETS],
-        "Set|Cautions|Estimate|By file order|Test|Calibration error|Unfamiliar"
+        "Set|Cautions|Estimate|By file order|Calibration error"
         "|Copies recognised|Test images taken for copies",
     ),
     "related": (
