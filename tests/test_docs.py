@@ -39,9 +39,10 @@ def workspace(tmp_path, monkeypatch):
 def test_the_examples_run(page):
     names = {}
     for language, text in EXAMPLES[page]:
+        for use, extra in ("import Client", "distributed"), ("eigenlens export", "onnxruntime"):
+            if use in text:
+                pytest.importorskip(extra)
         if language == "python":
-            if "import Client" in text:
-                pytest.importorskip("distributed")
             exec(compile(text, page, "exec"), names)
             continue
         commands = re.findall(r"^\$ (.*)", text.replace("\\\n", " "), re.MULTILINE)

@@ -179,7 +179,7 @@ def test_a_loop_over_assess_has_all_of_blas():
     model = ImageClassifier(recipe="color", n_jobs=2).fit(IMAGES, LABELS)
     with threadpool_limits(2, "blas"):
         before = threadpool_info()
-        assert [threadpool_info() == before for _ in model.assess(IMAGES)] == [True] * 4
+        assert [threadpool_info() == before for _ in model.assess(IMAGES)] == [True] * 2
 
 
 def test_a_transformer_is_never_shown_a_flat_image():
