@@ -24,6 +24,19 @@ class RidgeFit(NamedTuple):
     error: float
 
 
+def _shifted_cholesky(matrix: np.ndarray, shift: Any, dtype: Any) -> np.ndarray:
+    """The lower factor of ``matrix`` with ``shift`` added to its diagonal."""
+    shifted = matrix.astype(dtype, order="C")
+    shifted.flat[:: len(matrix) + 1] += shift
+    return cholesky(shifted.T, lower=True, overwrite_a=True, check_finite=False)
+
+
+def _inverse_root(matrix: np.ndarray, shift: Any, dtype: Any) -> np.ndarray:
+    """``R`` such that ``R @ R.T`` is the inverse of the shifted matrix."""
+    factor = _shifted_cholesky(matrix, shift, dtype)
+    return get_lapack_funcs("trtri", (factor,))(factor, lower=True, overwrite_c=True)[0].T
+
+
 class ExactRidge:
     """Solves on a whole Gram matrix, in its precision, and leaves groups out in closed form.
 
@@ -39,11 +52,7 @@ class ExactRidge:
         alpha: float,
         weights: Any = 1.0,
     ) -> None:
-        shifted = gram.copy()
-        shifted.flat[:: len(gram) + 1] += alpha / weights
-        factor = cholesky(shifted.T, lower=True, overwrite_a=True, check_finite=False)
-        invert = get_lapack_funcs("trtri", (factor,))
-        self.root = invert(factor, lower=True, overwrite_c=True)[0].T  # G = root @ root.T
+        self.root = _inverse_root(gram, alpha / weights, gram.dtype)  # G = root @ root.T
         self.alpha, self.targets = alpha, targets
         self.coefficients = self.root @ (self.root.T @ targets.astype(gram.dtype))
         self.held_out = self.leave_out(groups)
@@ -100,10 +109,8 @@ class Nystroem:
     ) -> None:
         self.X, self.targets, self.design, self.held, self.n_jobs = X, targets, design, held, n_jobs
         self.roots = np.sqrt(weights, dtype=np.float32)[:, None]
-        ridge = 1e-3 * np.eye(len(among_landmarks))  # equal landmarks make it singular
-        factor = cholesky(among_landmarks + ridge, overwrite_a=True, check_finite=False)
-        invert = get_lapack_funcs("trtri", (factor,))
-        self.whitening = invert(factor, overwrite_c=True)[0].astype(np.float32)
+        # Without the shift, equal landmarks would make it singular.
+        self.whitening = _inverse_root(among_landmarks, 1e-3, np.float64).astype(np.float32)
         self.normal: Any = 0.0
         self.right: Any = 0.0
         self.add(np.setdiff1d(np.arange(len(X)), held))
@@ -141,9 +148,7 @@ class Nystroem:
         self.right += features.T @ np.float32(self.targets[rows] * self.roots[rows])
 
     def _solve(self, alpha: float, dtype: Any) -> np.ndarray:
-        system = self.normal.astype(dtype)
-        system.flat[:: len(system) + 1] += alpha
-        factor = cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
+        factor = _shifted_cholesky(self.normal, alpha, dtype)
         return cho_solve((factor, True), self.right.astype(dtype), check_finite=False)
 
     def _judge(self, rows: np.ndarray, features: np.ndarray, dtype: Any, alpha: float) -> RidgeFit:
