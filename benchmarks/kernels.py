@@ -24,7 +24,7 @@ def filtering(n_parts: int, side: int) -> Case:
     maps = RNG.random((64, 1, 8, n_parts, 32, 32), np.float32)
     thresholds = np.zeros((1, 8, n_parts), np.float32)
     products = (8 if n_parts == 4 else 1) * (side**2 - 1) * 8
-    return partial(correlate.hash_responses, maps, 32, stage, thresholds), 2 * products * 512 * 1024
+    return partial(correlate.hash_responses, maps, stage, thresholds), 2 * products * 512 * 1024
 
 
 def kernel_cases() -> dict[str, Case]:

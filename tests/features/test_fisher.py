@@ -22,14 +22,19 @@ def descriptor_at(grey, y, x, cell):
     return np.sqrt(cells / (cells.mean() + 1)).ravel()
 
 
-@pytest.mark.parametrize(("shape", "cell"), [((37, 29), 2), ((21, 50), 3)])
-def test_the_features_are_their_definition(shape, cell):
+@pytest.mark.parametrize(("shape", "cell"), [((37, 29), 2), ((21, 50), 3), ((40, 90), 4)])
+@pytest.mark.parametrize("chequered", [False, True])
+def test_the_features_are_their_definition(shape, cell, chequered):
     images = blotches(8, shape, channels=1)
-    extractor = GradientFisherVectors(cell_size=cell, symmetric=False).fit(images)
+    extractor = GradientFisherVectors(cell_size=cell, symmetric=False, chequered=chequered).fit(
+        images
+    )
     words, grey, descriptors = extractor.vocabulary_, images[0, ..., 0].astype(float), []
     while min(grey.shape) >= 4 * cell:
         rows, columns = (range(2 * cell, (n // cell - 1) * cell, cell) for n in grey.shape)
-        descriptors += [descriptor_at(grey, y, x, cell) for y in rows for x in columns]
+        step = 2 * cell if chequered and not descriptors else cell
+        middles = [(y, x) for y in rows for x in columns if (y + x) % step == 0]
+        descriptors += [descriptor_at(grey, y, x, cell) for y, x in middles]
         height, width = (n // 2 for n in grey.shape)
         grey = grey[: 2 * height, : 2 * width].reshape(height, 2, width, 2).mean(axis=(1, 3))
     points = np.array(descriptors[len(descriptors) % 4 :]) @ words.axes - words.centre
@@ -44,7 +49,8 @@ def test_the_features_are_their_definition(shape, cell):
 
 
 def test_views_are_shared_out_evenly_and_hide_a_turn():
-    assert np.ptp(np.bincount(places(128, 128, 4, True)[:, 2])) <= 8
+    for chequered in (False, True):
+        assert np.ptp(np.bincount(places(128, 128, 4, True, chequered)[:, 2], minlength=8)) <= 8
     images, _ = arrows(6)
     images = images.repeat(3, axis=1).repeat(3, axis=2)
 

@@ -7,10 +7,21 @@ import numpy as np
 from eigenlens._core.checks import check_option
 from eigenlens._core.jit import kernel
 from eigenlens._core.matrix import ArrayMatrix, StoredMatrix
+from eigenlens._core.simd import (
+    LANES,
+    add_above,
+    element,
+    load,
+    load_some,
+    splat,
+    square_root,
+    store_some,
+)
 from eigenlens._core.state import expect, expect_array
 from eigenlens.features.base import Extractor
 from eigenlens.features.cells import Cells, middles
 from eigenlens.features.histograms import image_histograms
+from eigenlens.features.padded import gradient, mix_channels, padded_planes
 
 _YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
 _MAX_AXES = 16
@@ -46,7 +57,7 @@ class ColorHistogram(Extractor):
     def encode(self, planes: np.ndarray) -> np.ndarray:
         """(n, 1 + axes, H, W): the ranks of local contrast, and then along each axis."""
         values = self._values(planes)
-        ranks = np.zeros(values.shape, np.uint8)
+        ranks = np.empty(values.shape, np.uint8)
         _rank(values, self.quantiles_, ranks)
         return ranks.reshape(*ranks.shape[:2], *planes.shape[2:])
 
@@ -94,7 +105,9 @@ class ColorHistogram(Extractor):
         return joint, int(np.prod(bins))
 
     def _values(self, planes: np.ndarray) -> np.ndarray:
-        return _with_contrast(project(self.axes_, planes))
+        values = np.empty((len(planes), 1 + len(self.axes_), planes[0, 0].size), np.float32)
+        _project(np.ascontiguousarray(planes), self.axes_, values)
+        return values
 
 
 def color_axes(planes: list[np.ndarray]) -> np.ndarray:
@@ -114,31 +127,37 @@ def check_color_axes(axes: np.ndarray, n_channels: int) -> None:
     expect(axes.dtype == np.float32 and np.abs(axes).max() <= 1, "a colour axis is too long")
 
 
-def project(axes: np.ndarray, planes: np.ndarray) -> np.ndarray:
-    """(n, channels, H, W) images as (n, axes, H, W)."""
-    n, n_channels, height, width = planes.shape
-    return (axes @ planes.reshape(n, n_channels, -1)).reshape(n, -1, height, width)
-
-
 def _some(values: np.ndarray) -> np.ndarray:
     """About 500 columns; an odd step does not fall on the same few columns of an image."""
     return values[:, :: values.shape[1] // 512 | 1]
 
 
-def _with_contrast(projected: np.ndarray) -> np.ndarray:
-    """(n, 1 + K, pixels): the length of the brightness gradient, then the axes."""
-    padded = np.pad(projected[:, :1], ((0, 0), (0, 0), (1, 1), (1, 1)), mode="edge")
-    down = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
-    across = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
-    values = np.concatenate([np.sqrt(down * down + across * across), projected], axis=1)
-    return values.reshape(*values.shape[:2], -1)
+@kernel
+def _project(planes: np.ndarray, axes: np.ndarray, out: np.ndarray) -> None:
+    """The length of the brightness gradient, and then the pixels along each axis."""
+    n, _, height, width = planes.shape
+    padded, first, stride, _ = padded_planes(1, height, width)
+    for image in range(n):
+        for axis in range(len(axes)):
+            mix_channels(planes, image, axes[axis], padded, first, stride)
+            for y in range(height):
+                for x in range(0, width, LANES):
+                    at = (image * out.shape[1] * height + y) * width + x
+                    values = load(padded, first + y * stride + x)
+                    store_some(out, at + (1 + axis) * height * width, values, width - x)
+                    if axis == 0:
+                        down, across = gradient(padded, first + y * stride + x, stride)
+                        store_some(out, at, square_root(down * down + across * across), width - x)
 
 
 @kernel
 def _rank(values: np.ndarray, quantiles: np.ndarray, ranks: np.ndarray) -> None:
     """How many of its axis's quantiles each value exceeds."""
-    for image in range(len(values)):
-        for axis in range(len(quantiles)):
-            for quantile in quantiles[axis]:
-                for x in range(values.shape[2]):
-                    ranks[image, axis, x] += values[image, axis, x] > quantile
+    n, n_axes, size = values.shape
+    for row in range(n * n_axes):
+        first = row % n_axes * (N_RANKS - 1)
+        for x in range(0, size, LANES):
+            own, rank = load_some(values, row * size + x, size - x), splat(0)
+            for quantile in range(N_RANKS - 1):
+                rank = add_above(rank, own, splat(element(quantiles, first + quantile)), splat(1))
+            store_some(ranks, row * size + x, rank, size - x)

@@ -15,27 +15,43 @@ from eigenlens._core.errors import InputError
 from eigenlens._core.jit import inlined, kernel
 from eigenlens._core.matrix import ArrayMatrix, StoredMatrix
 from eigenlens._core.simd import (
+    HAS_WIDE_REGISTERS,
     LANES,
+    add_multiples,
     add_products,
-    aligned,
-    element,
+    aligned_zeros,
     load,
+    load_some,
+    load_tile,
+    logarithm,
+    magnitude,
     maximum,
     multiply_add,
-    run_sum,
+    repeated,
     splat,
     square_root,
     store,
+    store_some,
+    store_tile,
     total,
+    whole_vectors,
 )
 from eigenlens.features.base import Extractor
 from eigenlens.features.cells import Cells, middles
-from eigenlens.features.color import check_color_axes, color_axes, project
-from eigenlens.features.planes import halve, pad_row
+from eigenlens.features.color import check_color_axes, color_axes
+from eigenlens.features.padded import (
+    gradient,
+    halve_in_place,
+    mix_channels,
+    padded_planes,
+    repeat_edges,
+    sum_runs,
+)
 
 N_OCTAVES, CELL = 3, 4
 BRIGHTNESS_UNIT, CHROMA_UNIT = 40, 10  # levels that count as much as a factor of e in contrast
 VARIANCE_FLOOR = 1e-3
+_TILE = 8 if HAS_WIDE_REGISTERS else 4  # rows of a product whose sums share registers
 
 
 class ContrastCovariance(Extractor):
@@ -46,9 +62,10 @@ class ContrastCovariance(Extractor):
 
     def encode(self, planes: np.ndarray) -> np.ndarray:
         """(n, measures, H // 4, W // 4): each cell's surroundings, then its unrest."""
-        cells = _measure_cells(project(self.axes_, planes))
-        maps = np.empty((len(cells), 2 * cells.shape[1], *cells.shape[2:]), np.float32)
-        _surround(cells, maps)
+        n, _, height, width = planes.shape
+        shape = n, 2 * count_measures(len(self.axes_)), height // CELL, width // CELL
+        maps = np.empty(shape, np.float32)
+        _measure(np.ascontiguousarray(planes), self.axes_, maps)
         return maps
 
     def pool(self, maps: np.ndarray) -> list[StoredMatrix]:
@@ -88,7 +105,7 @@ class ContrastCovariance(Extractor):
             )
 
     def bytes_a_pixel(self) -> float:
-        return 32
+        return 24
 
     def describe(self) -> str:
         return "contrast covariance"
@@ -97,25 +114,26 @@ class ContrastCovariance(Extractor):
         check_color_axes(self.axes_, self.preprocessor_.n_channels)
 
 
+def count_measures(n_axes: int) -> int:
+    """Of a cell: each octave's sizes and coherence, with the colours for the last coherence."""
+    return N_OCTAVES * (min(n_axes, 3) + 3) - 1 + n_axes
+
+
 @kernel
 def _moments(measures: np.ndarray, out: np.ndarray) -> None:
     """Covariances, two rows by four at a time, and in the last row the means."""
     n_images, size, n_cells = measures.shape
     stride = (n_cells // LANES + 1 | 1) * LANES  # odd, so that rows do not collide in the cache
-    centred = aligned(np.zeros((size + 2) * stride + LANES, np.float32))
+    centred = aligned_zeros((size + 2) * stride)
     for image in range(n_images):
         for row in range(size):
-            values, target = measures[image, row], centred[row * stride :]
-            for at in range(n_cells):
-                target[at] = values[at] - values[0]
-            sums = splat(0)
+            first, sums = (image * size + row) * n_cells, splat(0)
             for at in range(0, n_cells, LANES):
-                sums = sums + load(target, at)
-            out[image, size, row] = total(sums) / n_cells
-            mean = out[image, size, row]
-            for at in range(n_cells):
-                target[at] -= mean
-            out[image, size, row] += values[0]
+                sums = sums + load_some(measures, first + at, n_cells - at)
+            out[image, size, row] = mean = total(sums) / np.float32(n_cells)
+            for at in range(0, n_cells, LANES):
+                values = load_some(measures, first + at, n_cells - at) - splat(mean)
+                store_some(centred, row * stride + at, values, n_cells - at)
         for row in range(0, size, 2):
             for column in range(row, size, 4):
                 a = b = c = d = e = f = g = h = splat(0)
@@ -140,134 +158,156 @@ def _log_covariance(moments: np.ndarray, out: np.ndarray) -> None:
     ``log2 u = sum E_j - J + 1/2 - gamma / ln 2 + u - u^2 / 6``, to 1e-3 for ``u`` up to 1/4.
     """
     size = moments.shape[2]
-    eye, square = np.eye(size, dtype=np.float32), np.empty((size, size), np.float32)
+    stride = whole_vectors(size)
+    area = stride * stride
+    scratch = aligned_zeros(4 * area)
+    u, square = scratch[:area], scratch[area : 2 * area]
+    term, sums = scratch[2 * area : 3 * area], scratch[3 * area :]
     for image in range(len(moments)):
-        u = moments[image, :size] + np.float32(VARIANCE_FLOOR) * eye
-        scale = 4 * np.trace(u)
-        u *= np.float32(1 / scale)
+        scale = 4 * size * VARIANCE_FLOOR
+        for row in range(size):
+            scale += 4 * moments[image, row, row]
+        for row in range(size):
+            for x in range(0, size, LANES):
+                values = load_some(moments, (image * (size + 1) + row) * size + x, size - x)
+                store(u, row * stride + x, values * splat(1 / scale))
+            u[row * stride + row] += VARIANCE_FLOOR / scale
+        _multiply(u, u, size, square)
+        _multiply(square, u, size, term)
+        for at in range(0, size * stride, LANES):
+            first, second = load(u, at), load(square, at)
+            store(term, at, first - second * splat(1 / 2) + load(term, at) * splat(1 / 6))
+            store(sums, at, first - second * splat(1 / 6))
         n_terms = int(np.log2(20 * scale / VARIANCE_FLOOR)) + 1
-        np.dot(u, u, square)
-        term = u - square * np.float32(1 / 2) + np.dot(square, u) * np.float32(1 / 6)
-        logarithm = u - square * np.float32(1 / 6)
-        sums, terms, squares = logarithm.ravel(), term.ravel(), square.ravel()
         for _ in range(n_terms):
-            np.dot(term, term, square)
-            for at in range(size * size):
-                sums[at] += terms[at]
-                terms[at] += terms[at] - squares[at]
+            _multiply(term, term, size, square)
+            for at in range(0, size * stride, LANES):
+                own = load(term, at)
+                store(sums, at, load(sums, at) + own)
+                store(term, at, own + (own - load(square, at)))
         constant, at = (0.5 - n_terms) * np.log(2) - np.euler_gamma + np.log(scale), 0
         for row in range(size):
-            out[image, at] = np.log(2) * logarithm[row, row] + constant
-            for column in range(row + 1, size):  # each stands for its mirror too
-                out[image, at + column - row] = np.log(2) * np.sqrt(2) * logarithm[row, column]
+            for x in range(row, size, LANES):  # each stands for its mirror too
+                values = load_some(sums, row * stride + x, size - x) * splat(np.log(2) * 2**0.5)
+                store_some(out, image * out.shape[1] + at + x - row, values, size - x)
+            out[image, at] = np.log(2) * sums[row * stride + row] + constant
             out[image, out.shape[1] - size + row] = 2 * moments[image, size, row]
             at += size - row
 
 
-def _measure_cells(projected: np.ndarray) -> np.ndarray:
-    """(n, measures, H // 4, W // 4)."""
-    n, n_axes, height, width = projected.shape
-    n_sizes = min(n_axes, 3) + 2
-    shape = n, N_OCTAVES * (n_sizes + 1) - 1 + n_axes, height // CELL, width // CELL
-    cells = np.empty(shape, np.float32)
-    for octave in range(N_OCTAVES):
-        projected = halve(projected) if octave else projected
-        _measure_octave(projected, CELL >> octave, octave * (n_sizes + 1), cells)
-        sizes = cells[:, octave * (n_sizes + 1) :][:, :n_sizes]
-        np.log(sizes, out=sizes)
-    # They take the place of the last coherence: a single gradient always agrees with itself.
-    units = np.array([BRIGHTNESS_UNIT] + [CHROMA_UNIT] * (n_axes - 1), np.float32)
-    np.divide(projected, units[:, None, None], out=cells[:, -n_axes:])
-    return cells
-
-
-@kernel
-def _measure_octave(projected: np.ndarray, cell: int, first: int, out: np.ndarray) -> None:
-    """From channel ``first`` on: 1 plus the cell means of each axis's gradient length and of
-    brightness's peaks and pits; then how well brightness's gradients agree in direction."""
-    n, n_channels, _, width = projected.shape
-    n_rows, n_columns = out.shape[2:]
-    n_axes, zero, stride = min(n_channels, 3), splat(0), (width // LANES + 2) * LANES
-    rows, share = np.zeros(3 * stride, np.float32), splat(1 / cell**2)
-    sums = aligned(np.zeros((n_axes + 5) * stride + LANES, np.float32))
-    peaks, energies = n_axes * stride, (n_axes + 2) * stride
-    for image in range(n):
-        for y in range(n_rows * cell):
-            for axis in range(n_axes):
-                for row in range(3):
-                    pad_row(projected, image * n_channels + axis, y + row - 1, rows, row * stride)
-                for x in range(0, width, LANES):
-                    above, below = load(rows, x + 1), load(rows, 2 * stride + x + 1)
-                    left, right = load(rows, stride + x), load(rows, stride + x + 2)
-                    down, across = below - above, right - left
-                    energy = down * down + across * across
-                    _add_to(sums, axis * stride + x, square_root(energy))
-                    if axis == 0:
-                        peak = splat(4) * load(rows, stride + x + 1)
-                        peak = peak - (left + right) - (above + below)
-                        _add_to(sums, peaks + x, maximum(peak, zero))
-                        _add_to(sums, peaks + stride + x, maximum(zero - peak, zero))
-                        _add_to(sums, energies + x, energy)
-                        _add_to(sums, energies + stride + x, across * across - down * down)
-                        _add_to(sums, energies + 2 * stride + x, splat(2) * across * down)
-            if y % cell < cell - 1:
-                continue
-            for x in range(0, width, LANES):
-                for at in range(x, energies, stride):
-                    store(sums, at, multiply_add(run_sum(sums, at, cell), share, splat(1)))
-                cosine = run_sum(sums, energies + stride + x, cell) * share
-                sine = run_sum(sums, energies + 2 * stride + x, cell) * share
-                energy = run_sum(sums, energies + x, cell) * share + splat(4)
-                store(
-                    sums,
-                    energies + x,
-                    splat(2) * square_root(cosine * cosine + sine * sine) / energy,
+@inlined
+def _multiply(left: np.ndarray, right: np.ndarray, size: int, out: np.ndarray) -> None:
+    """Square matrices, padded with zeros to whole vectors. BLAS takes thrice as long on these."""
+    stride = whole_vectors(size)
+    for row in range(0, size, _TILE):
+        for x in range(0, size, LANES):
+            sums = repeated(splat(0), _TILE)
+            for i in range(size):
+                sums = add_multiples(
+                    left, row * stride + i, stride, load(right, i * stride + x), sums
                 )
-            for measure in range(n_axes + 3):
-                for column in range(n_columns):
-                    value = element(sums, measure * stride + column * cell)
-                    out[image, np.uint64(first + measure), np.uint64(y // cell), column] = value
-            for at in range(0, len(sums), LANES):
-                store(sums, at, zero)
-
-
-@inlined
-def _add_to(sums: np.ndarray, at: int, vector: Any) -> None:
-    store(sums, at, load(sums, at) + vector)
+            store_tile(out, row * stride + x, stride, sums)
 
 
 @kernel
-def _surround(cells: np.ndarray, out: np.ndarray) -> None:
-    """Each measure's mean over 3x3 cells; then twice the same mean of its distance from that."""
-    n, n_measures, height, width = cells.shape
-    size = height * width
-    values, means = np.zeros(size + LANES, np.float32), np.zeros(size + LANES, np.float32)
-    sums = np.zeros((height + 1) * (width + 2) + LANES, np.float32)
+def _measure(planes: np.ndarray, axes: np.ndarray, out: np.ndarray) -> None:
+    """Each image's measures, octave by octave; then their surroundings."""
+    n_axes, (n, n_maps, n_rows, n_columns) = len(axes), out.shape
+    n_sized, n_measures = min(n_axes, 3), n_maps // 2
+    pixels, first, stride, step = padded_planes(n_axes, planes.shape[2], planes.shape[3])
+    cells, corner, cell_stride, cell_step = padded_planes(n_measures + 1, n_rows, n_columns)
+    sums = aligned_zeros((n_sized + 5) * whole_vectors(n_columns) * CELL)
     for image in range(n):
+        height, width = planes.shape[2:]
+        for octave in range(N_OCTAVES):
+            for axis in range(n_axes):
+                if octave:
+                    halve_in_place(pixels, first + axis * step, stride, height, width)
+                else:
+                    mix_channels(planes, image, axes[axis], pixels, first + axis * step, stride)
+            cell, height, width = CELL >> octave, height // 2, width // 2
+            for row in range(n_rows):
+                at = first + row * cell * stride
+                _sum_contrasts(pixels, (at, stride, step), n_sized, cell, n_columns, sums)
+                at = corner + octave * (n_sized + 3) * cell_step + row * cell_stride
+                _store_measures(sums, n_sized + 2, cell, n_columns, cells, (at, cell_step))
+        # They take the place of the last coherence: a single gradient always agrees with itself.
+        for axis in range(n_axes):
+            unit = splat(1 / (CHROMA_UNIT if axis else BRIGHTNESS_UNIT))
+            for row in range(n_rows):
+                at = corner + (n_measures - n_axes + axis) * cell_step + row * cell_stride
+                for x in range(0, n_columns, LANES):
+                    store(
+                        cells, at + x, load(pixels, first + axis * step + row * stride + x) * unit
+                    )
         for measure in range(n_measures):
-            own = cells[image, measure].ravel()
-            for at in range(size):
-                values[at] = own[at]
-            for half in range(2):
-                _box_means(values, height, width, sums, means)
-                target = out[image, half * n_measures + measure].ravel()
-                for at in range(size):
-                    target[at], values[at] = means[at], np.float32(2) * abs(values[at] - means[at])
+            at, spare = corner + measure * cell_step, corner + n_measures * cell_step
+            _surround(cells, (at, cell_stride, spare), out, image * n_maps + measure)
+            _surround(cells, (spare, cell_stride, at), out, image * n_maps + n_measures + measure)
 
 
 @inlined
-def _box_means(
-    values: np.ndarray, height: int, width: int, sums: np.ndarray, means: np.ndarray
+def _sum_contrasts(
+    pixels: np.ndarray, where: Any, n_axes: int, cell: int, n_columns: int, sums: np.ndarray
 ) -> None:
-    """With the edges repeated. Each row spills into the next, which overwrites it."""
-    for y in range(height):
-        above, below, at = max(y - 1, 0) * width, min(y + 1, height - 1) * width, y * (width + 2)
-        for x in range(0, width, LANES):
-            down = load(values, above + x) + load(values, y * width + x) + load(values, below + x)
-            store(sums, at + x + 1, down)
-    for at in range(0, height * (width + 2), width + 2):
-        sums[np.uint64(at)] = element(sums, at + 1)
-        sums[np.uint64(at + width + 1)] = element(sums, at + width)
-    for y in range(height):
-        for x in range(0, width, LANES):
-            store(means, y * width + x, run_sum(sums, y * (width + 2) + x, 3) * splat(1 / 9))
+    """Over a row of cells: each axis's gradient length; brightness's peaks, pits and energy; and
+    its gradient at twice the angle. ``where`` is the first pixel, the stride and a plane's step."""
+    (first, stride, step), length, zero = where, whole_vectors(n_columns) * cell, splat(0)
+    for x in range(0, n_columns * cell, LANES):
+        sizes = peaks = pits = energies = cosines = sines = zero
+        for at in range(first + x, first + x + cell * stride, stride):
+            down, across = gradient(pixels, at, stride)
+            energy = multiply_add(down, down, across * across)
+            peak = splat(4) * load(pixels, at) - (load(pixels, at - 1) + load(pixels, at + 1))
+            peak = peak - (load(pixels, at - stride) + load(pixels, at + stride))
+            sizes, energies = sizes + square_root(energy), energies + energy
+            peaks, pits = peaks + maximum(peak, zero), pits + maximum(zero - peak, zero)
+            cosines = cosines + (across * across - down * down)
+            sines = multiply_add(across + across, down, sines)
+        store(sums, x, sizes)
+        store_tile(sums, n_axes * length + x, length, (peaks, pits, energies, cosines, sines))
+        for axis in range(1, n_axes):
+            sizes = zero
+            for at in range(first + x, first + x + cell * stride, stride):
+                down, across = gradient(pixels, axis * step + at, stride)
+                sizes = sizes + square_root(multiply_add(down, down, across * across))
+            store(sums, axis * length + x, sizes)
+    sum_runs(sums, (n_axes + 5) * whole_vectors(n_columns), cell)
+
+
+@inlined
+def _store_measures(
+    sums: np.ndarray, n_sizes: int, cell: int, n_columns: int, cells: np.ndarray, where: Any
+) -> None:
+    """The logarithms of 1 plus the mean sizes; then how well the gradients agree in direction."""
+    (first, step), length, share = where, whole_vectors(n_columns), splat(1 / cell**2)
+    for x in range(0, length, LANES):
+        for measure in range(n_sizes):
+            size = multiply_add(load(sums, measure * length + x), share, splat(1))
+            store(cells, first + measure * step + x, logarithm(size))
+        energy, cosine, sine = load_tile(sums, n_sizes * length + x, length, 3)
+        agreement = square_root(multiply_add(cosine, cosine, sine * sine))
+        store(
+            cells, first + n_sizes * step + x, splat(2) * agreement / (energy + splat(4 * cell**2))
+        )
+
+
+@inlined
+def _surround(cells: np.ndarray, where: Any, out: np.ndarray, number: int) -> None:
+    """Means of 3x3 cells become map ``number``, and twice each cell's distance from its mean
+    another plane. ``where`` is the first cell, the stride, and that plane's first cell."""
+    (first, stride, distances), (height, width) = where, out.shape[2:]
+    repeat_edges(cells, first, stride, height, width)
+    for x in range(0, width, LANES):
+        above, own = _three(cells, first - stride + x), _three(cells, first + x)
+        for y in range(height):
+            below = _three(cells, first + (y + 1) * stride + x)
+            mean, above, own = (above + own + below) * splat(1 / 9), own, below
+            store_some(out, (number * height + y) * width + x, mean, width - x)
+            distance = magnitude(load(cells, first + y * stride + x) - mean)
+            store(cells, distances + y * stride + x, distance + distance)
+
+
+@inlined
+def _three(cells: np.ndarray, at: int) -> Any:
+    return load(cells, at - 1) + load(cells, at) + load(cells, at + 1)

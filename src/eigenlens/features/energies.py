@@ -10,13 +10,14 @@ from eigenlens._core.jit import inlined, kernel
 from eigenlens._core.matrix import ArrayMatrix, StoredMatrix
 from eigenlens._core.simd import (
     LANES,
-    element,
+    add_multiples,
     load,
     magnitude,
+    maximum,
     multiply_add,
+    repeated,
     splat,
     store,
-    where_above,
 )
 from eigenlens._core.state import expect, expect_array
 from eigenlens.features.base import Extractor
@@ -184,7 +185,7 @@ def _pool_responses(plane: np.ndarray, weights: np.ndarray, cell: int, out: np.n
             for y in range(0, cell, 2):
                 for x in range(column * cell, (column + 1) * cell, 2):
                     for response in _respond_square(rows, y * stride + x, stride, weights):
-                        above = where_above(response, zero, response)
+                        above = maximum(response, zero)
                         below = magnitude(response) - above
                         positive = multiply_add(above, above, positive)
                         negative = multiply_add(below, below, negative)
@@ -200,18 +201,13 @@ def _respond_square(
     rows: np.ndarray, corner: int, stride: int, weights: np.ndarray
 ) -> tuple[Any, ...]:
     """Every filter's responses at 2x2 pixels."""
-    a = b = c = d = splat(0)
+    upper = lower = repeated(splat(0), 2)
     for down in range(PATCH):
         for across in range(PATCH):
-            tap, at = (
-                load(weights, (down * PATCH + across) * LANES),
-                corner + down * stride + across,
-            )
-            a = multiply_add(tap, splat(element(rows, at)), a)
-            b = multiply_add(tap, splat(element(rows, at + 1)), b)
-            c = multiply_add(tap, splat(element(rows, at + stride)), c)
-            d = multiply_add(tap, splat(element(rows, at + stride + 1)), d)
-    return a, b, c, d
+            tap, at = load(weights, (down * PATCH + across) * LANES), down * stride + across
+            upper = add_multiples(rows, corner + at, 1, tap, upper)
+            lower = add_multiples(rows, corner + at + stride, 1, tap, lower)
+    return upper + lower
 
 
 @kernel

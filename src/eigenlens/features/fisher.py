@@ -1,6 +1,6 @@
 """Fisher vectors of dense gradient histograms: the local shapes that an image has.
 
-A descriptor is 4x4 cells of 8 gradient directions, as in SIFT, taken at every cell of three scales.
+A descriptor is 4x4 cells of 8 gradient directions, as in SIFT, taken densely at three scales.
 It is projected on its principal axes, and shared out among the Gaussians of a mixture. The features
 are how each Gaussian's descriptors differ from it in mean and variance (Sanchez et al., 2013).
 """
@@ -17,31 +17,47 @@ from eigenlens._core.errors import InputError
 from eigenlens._core.jit import inlined, kernel
 from eigenlens._core.matrix import ArrayMatrix, StoredMatrix
 from eigenlens._core.simd import (
+    HAS_WIDE_REGISTERS,
     LANES,
-    aligned,
-    element,
+    WIDE,
+    add_multiples,
+    aligned_zeros,
+    interleaved,
     largest,
-    load,
+    load_tile,
+    load_wide,
     maximum,
     multiply_add,
-    run_sum,
+    repeated,
     splat,
+    splat_wide,
     square_root,
     store,
+    store_some,
+    store_tile,
     total,
+    whole_vectors,
 )
 from eigenlens._core.state import Saveable, expect, expect_array, expect_type
 from eigenlens.features.base import Extractor
 from eigenlens.features.cells import Cells
-from eigenlens.features.planes import halve, pad_row, to_grey
+from eigenlens.features.padded import (
+    gradient,
+    halve_in_place,
+    mix_channels,
+    padded_planes,
+    sum_runs,
+)
+from eigenlens.features.planes import grey_weights
 
 SPAN, N_DIRECTIONS, N_SCALES = 4, 8, 3
 LENGTH = SPAN * SPAN * N_DIRECTIONS
-SIZE = 2 * LANES  # principal axes, and Gaussians
+SIZE = WIDE  # principal axes, and Gaussians
 TEMPERATURE = 3  # softer shares than the mixture's own are steadier
 FLAT = 1.0  # a mean gradient, in levels, below which a descriptor fades out
 _SAMPLE, _ROUNDS = 8192, 8
-TILE = 4  # descriptors whose sums share registers
+TILE = 4  # a view's descriptors are a multiple of this
+_ROWS = TILE if HAS_WIDE_REGISTERS else 2  # of a product, whose sums share registers
 _RUN = 64  # descriptors that stay in the nearest cache
 
 
@@ -90,11 +106,16 @@ class GradientFisherVectors(Extractor):
         In pixels. A descriptor spans four cells.
     symmetric : bool, default=True
         Share the descriptors out among the 8 flips and quarter turns, so that those hardly matter.
+    chequered : bool, default=False
+        At the finest scale, take a descriptor at every other cell.
     """
 
-    def __init__(self, *, cell_size: int = 4, symmetric: bool = True) -> None:
+    def __init__(
+        self, *, cell_size: int = 4, symmetric: bool = True, chequered: bool = False
+    ) -> None:
         self.cell_size = cell_size
         self.symmetric = symmetric
+        self.chequered = chequered
 
     def learn(self, planes: list[np.ndarray]) -> None:
         rng, rows = np.random.default_rng(0), []
@@ -151,13 +172,14 @@ class GradientFisherVectors(Extractor):
     def check_parameters(self) -> None:
         check_integer("cell_size", self.cell_size, 1, 64)
         check_option("symmetric", self.symmetric, (False, True))
+        check_option("chequered", self.chequered, (False, True))
 
     def check_size(self, height: int, width: int) -> None:
         if min(height, width) < (SPAN + 1) * self.cell_size:
             raise InputError(f"Cells of {self.cell_size} px do not fit images of {height}x{width}.")
 
     def bytes_a_pixel(self) -> float:
-        return 8 + 256 / self.cell_size**2
+        return 12 + 256 / self.cell_size**2
 
     def describe(self) -> str:
         return "gradient Fisher vectors"
@@ -166,22 +188,19 @@ class GradientFisherVectors(Extractor):
         expect_type("the vocabulary", self.vocabulary_, Vocabulary)
 
     def _places(self, planes: np.ndarray) -> np.ndarray:
-        return places(*planes.shape[-2:], self.cell_size, bool(self.symmetric))
+        return places(*planes.shape[-2:], self.cell_size, self.symmetric, self.chequered)
 
     def _root_cells(self, planes: np.ndarray) -> np.ndarray:
         """(n, values): the roots of each scale's (rows, columns, directions), one after another."""
-        grey, grids = to_grey(planes), _grids(planes.shape[2], planes.shape[3], self.cell_size)
+        grids = _grids(planes.shape[2], planes.shape[3], self.cell_size)
         roots = np.empty((len(planes), sum(r * c for r, c in grids) * N_DIRECTIONS), np.float32)
-        start = 0
-        for scale, (n_rows, n_columns) in enumerate(grids):
-            grey = halve(grey) if scale else grey
-            _pool_directions(grey, self.cell_size, start, roots)
-            start += n_rows * n_columns * N_DIRECTIONS
-        return np.sqrt(roots, out=roots)
+        weights = grey_weights(planes.shape[1])
+        _pool_directions(np.ascontiguousarray(planes), weights, self.cell_size, len(grids), roots)
+        return roots
 
 
 @lru_cache(maxsize=64)
-def places(height: int, width: int, cell: int, symmetric: bool) -> np.ndarray:
+def places(height: int, width: int, cell: int, symmetric: bool, chequered: bool) -> np.ndarray:
     """A row for each descriptor: its start and row stride among the cells, view and middle.
 
     Each view has a whole number of tiles, for which a few descriptors are left out.
@@ -189,8 +208,10 @@ def places(height: int, width: int, cell: int, symmetric: bool) -> np.ndarray:
     tables, start = [], 0
     for scale, (n_rows, n_columns) in enumerate(_grids(height, width, cell)):
         rows, columns = np.indices((n_rows - SPAN + 1, n_columns - SPAN + 1)).reshape(2, -1)
+        turns, is_skipped = np.divmod(3 * rows + columns, 2 if chequered and not scale else 1)
+        rows, columns, views = (own[is_skipped == 0] for own in (rows, columns, turns % 8))
         starts = start + (rows * n_columns + columns) * N_DIRECTIONS
-        strides, views = np.full(len(rows), n_columns * N_DIRECTIONS), (3 * rows + columns) % 8
+        strides = np.full(len(rows), n_columns * N_DIRECTIONS)
         middles = (np.array([rows, columns]) + SPAN // 2) * (cell << scale)
         tables.append(np.column_stack([starts, strides, views * symmetric, *middles]))
         start += n_rows * n_columns * N_DIRECTIONS
@@ -246,44 +267,53 @@ def _log_densities(means: np.ndarray, variances: np.ndarray, priors: np.ndarray)
 
 
 @kernel
-def _pool_directions(grey: np.ndarray, cell: int, start: int, out: np.ndarray) -> None:
-    """Cell means of ``max(g . u - |g| cos 45, 0) / (1 - cos 45)``, for 8 unit vectors ``u``."""
-    n, _, height, width = grey.shape
-    stride, n_columns, zero, cosine = (
-        width + cell + 2 * LANES,
-        width // cell,
-        splat(0),
-        splat(0.5**0.5),
-    )
-    row, sums = np.zeros(stride, np.float32), np.zeros(N_DIRECTIONS * stride, np.float32)
-    rows, share = np.zeros(2 * stride, np.float32), np.float32(1 / (1 - 0.5**0.5) / cell**2)
-    for image in range(n):
-        for y in range(height // cell * cell):
-            pad_row(grey, image, y, row, 0)
-            pad_row(grey, image, y - 1, rows, 0)
-            pad_row(grey, image, y + 1, rows, stride)
-            for x in range(0, width, LANES):
-                across = load(row, x + 2) - load(row, x)
-                down = load(rows, stride + x + 1) - load(rows, x + 1)
-                least = cosine * square_root(across * across + down * down)
-                alongs = across, cosine * (down + across), down, cosine * (down - across)
-                for direction, along in enumerate(alongs):
-                    at, opposite = direction * stride + x, (direction + 4) * stride + x
-                    store(sums, at, load(sums, at) + maximum(along - least, zero))
-                    store(
-                        sums, opposite, load(sums, opposite) + maximum(zero - along - least, zero)
-                    )
-            if y % cell == cell - 1:
-                first = start + y // cell * n_columns * N_DIRECTIONS
-                for direction in range(N_DIRECTIONS):
-                    for x in range(direction * stride, direction * stride + width, LANES):
-                        store(sums, x, run_sum(sums, x, cell))
-                    for column in range(n_columns):
-                        value = element(sums, direction * stride + column * cell)
-                        out[image, np.uint64(first + column * N_DIRECTIONS + direction)] = (
-                            share * value
-                        )
-                sums[:] = 0
+def _pool_directions(
+    planes: np.ndarray, weights: np.ndarray, cell: int, n_scales: int, out: np.ndarray
+) -> None:
+    """Roots of cell means of ``max(g . u - |g| cos 45, 0) / (1 - cos 45)``, for 8 unit ``u``."""
+    grey, first, stride, _ = padded_planes(1, planes.shape[2], planes.shape[3])
+    sums = aligned_zeros(N_DIRECTIONS * whole_vectors(planes.shape[3] // cell) * cell)
+    share, at = splat(1 / (1 - 0.5**0.5) / cell**2), 0
+    for image in range(len(planes)):
+        mix_channels(planes, image, weights, grey, first, stride)
+        for scale in range(n_scales):
+            height, width = planes.shape[2] >> scale, planes.shape[3] >> scale
+            if scale:
+                halve_in_place(grey, first, stride, height, width)
+            n_columns = width // cell
+            length = whole_vectors(n_columns)
+            for top in range(first, first + height // cell * cell * stride, cell * stride):
+                for x in range(0, n_columns * cell, LANES):
+                    store_tile(sums, x, length * cell, _votes(grey, top + x, stride, cell))
+                sum_runs(sums, N_DIRECTIONS * length, cell)
+                for x in range(0, n_columns, LANES):
+                    n_values = min(LANES, n_columns - x) * N_DIRECTIONS
+                    by_cell = interleaved(load_tile(sums, x, length, N_DIRECTIONS))
+                    for piece in range(N_DIRECTIONS):
+                        roots = square_root(by_cell[piece] * share)
+                        store_some(out, at + piece * LANES, roots, n_values - piece * LANES)
+                    at += n_values
+
+
+@inlined
+def _votes(grey: np.ndarray, first: int, stride: int, n_rows: int) -> Any:
+    """Each direction's sum down some rows."""
+    a = b = c = d = e = f = g = h = splat(0)
+    cosine = splat(0.5**0.5)
+    for at in range(first, first + n_rows * stride, stride):
+        down, across = gradient(grey, at, stride)
+        least = cosine * square_root(multiply_add(down, down, across * across))
+        a, e = _vote(across, least, a, e)
+        b, f = _vote(cosine * (down + across), least, b, f)
+        c, g = _vote(down, least, c, g)
+        d, h = _vote(cosine * (down - across), least, d, h)
+    return a, b, c, d, e, f, g, h
+
+
+@inlined
+def _vote(along: Any, least: Any, own: Any, opposite: Any) -> tuple[Any, Any]:
+    zero = splat(0)
+    return own + maximum(along - least, zero), opposite + maximum(zero - least - along, zero)
 
 
 @kernel
@@ -298,95 +328,96 @@ def _share_out(
 ) -> None:
     """Project each descriptor, and share it out by the softmax of its log densities."""
     n_descriptors, run = len(table), SPAN * N_DIRECTIONS
-    tile, sums = np.empty(TILE * LENGTH, np.float32), np.empty(TILE * SIZE, np.float32)
+    gathered, scales = aligned_zeros(_ROWS * LENGTH), np.empty(_ROWS, np.float32)
     for image in range(len(roots)):
-        for first in range(0, n_descriptors, TILE):
-            out = image * n_descriptors + first
-            for member in range(TILE):
+        origin = image * n_descriptors
+        for first in range(0, n_descriptors, _ROWS):
+            for member in range(_ROWS):
                 at, stride = (
                     image * roots.shape[1] + table[first + member, 0],
                     table[first + member, 1],
                 )
-                energy = splat(0)
-                for piece in range(0, LENGTH, LANES):
-                    values = load(roots, at + piece // run * stride + piece % run)
-                    store(tile, member * LENGTH + piece, values)
+                energy = splat_wide(0)
+                for line in range(SPAN):
+                    values = load_wide(roots, at + line * stride)
+                    store(gathered, member * LENGTH + line * run, values)
                     energy = multiply_add(values, values, energy)
-                shares[image, first + member, 0] = 1 / np.sqrt(total(energy) / LENGTH + FLAT)
-            _multiply(
-                tile, (0, LENGTH, 1), axes, (table[first, 2] * LENGTH * SIZE, SIZE), LENGTH, sums
+                scales[member] = np.float32(LENGTH**0.5) / np.sqrt(
+                    total(energy) + np.float32(FLAT * LENGTH)
+                )
+            view = table[first, 2] * LENGTH * SIZE, SIZE
+            sums = _multiply(
+                gathered, (0, LENGTH, 1), axes, view, LENGTH, repeated(splat_wide(0), _ROWS)
             )
-            for member in range(TILE):
-                scale = splat(shares[image, first + member, 0])
-                for half in (0, LANES):
-                    point = load(sums, member * SIZE + half) * scale - load(centre, half)
-                    store(moments, (out + member) * 2 * SIZE + half, point)
-                    store(moments, (out + member) * 2 * SIZE + SIZE + half, point * point)
-            _multiply(moments, (out * 2 * SIZE, 2 * SIZE, 1), logits, (0, SIZE), 2 * SIZE, sums)
-            for member in range(TILE):
-                a = load(sums, member * SIZE) + load(logits, 2 * SIZE * SIZE)
-                b = load(sums, member * SIZE + LANES) + load(logits, 2 * SIZE * SIZE + LANES)
-                top = splat(largest(maximum(a, b)))
-                a, b = _exponential(a - top), _exponential(b - top)
-                scale = splat(np.float32(1) / total(a + b))
-                store(shares, (out + member) * SIZE, a * scale)
-                store(shares, (out + member) * SIZE + LANES, b * scale)
+            for member in range(_ROWS):
+                point = sums[member] * splat_wide(scales[member]) - load_wide(centre, 0)
+                store_tile(
+                    moments, (origin + first + member) * 2 * SIZE, SIZE, (point, point * point)
+                )
+        for first in range(origin, origin + n_descriptors, _ROWS):
+            sums, rows = (
+                repeated(load_wide(logits, 2 * SIZE * SIZE), _ROWS),
+                (first * 2 * SIZE, 2 * SIZE, 1),
+            )
+            store_tile(
+                shares,
+                first * SIZE,
+                SIZE,
+                _multiply(moments, rows, logits, (0, SIZE), 2 * SIZE, sums),
+            )
+        for at in range(origin * SIZE, (origin + n_descriptors) * SIZE, SIZE):
+            values = load_wide(shares, at)
+            store(shares, at, _exponential(values - splat_wide(largest(values))))
+        for at in range(origin * SIZE, (origin + n_descriptors) * SIZE, SIZE):
+            values = load_wide(shares, at)
+            store(shares, at, values * splat_wide(np.float32(1) / total(values)))
 
 
 @kernel
 def _add_up(shares: np.ndarray, moments: np.ndarray, out: np.ndarray) -> None:
     """Each row of ``out`` gains the sums of the shares, and then ``shares.T @ moments``."""
     n_images, n_descriptors, _ = shares.shape
-    sums = aligned(np.empty(TILE * SIZE + LANES, np.float32))
+    zeros = repeated(splat_wide(0), _ROWS)
     for image in range(n_images):
         origin, stop = image * out.shape[1], (image + 1) * n_descriptors
         for first in range(image * n_descriptors, stop, _RUN):
-            length = min(_RUN, stop - first)
-            for half in (0, LANES):
-                counts = load(out, origin + half)
-                for at in range(first * SIZE + half, (first + length) * SIZE, SIZE):
-                    counts = counts + load(shares, at)
-                store(out, origin + half, counts)
-            for word in range(0, SIZE, TILE):
+            length, counts = min(_RUN, stop - first), load_wide(out, origin)
+            for at in range(first * SIZE, (first + length) * SIZE, SIZE):
+                counts = counts + load_wide(shares, at)
+            store(out, origin, counts)
+            for word in range(0, SIZE, _ROWS):
                 for half in (0, SIZE):
-                    left, right = (
+                    rows, columns = (
                         (first * SIZE + word, 1, SIZE),
                         (first * 2 * SIZE + half, 2 * SIZE),
                     )
-                    _multiply(shares, left, moments, right, length, sums)
-                    for piece in range(0, TILE * SIZE, LANES):
-                        at = origin + SIZE + (word + piece // SIZE) * 2 * SIZE + half + piece % SIZE
-                        store(out, at, load(out, at) + load(sums, piece))
+                    sums = _multiply(shares, rows, moments, columns, length, zeros)
+                    for member in range(_ROWS):
+                        at = origin + SIZE + (word + member) * 2 * SIZE + half
+                        store(out, at, load_wide(out, at) + sums[member])
 
 
 @inlined
 def _multiply(
-    rows: np.ndarray, where: Any, matrix: np.ndarray, within: Any, length: int, out: np.ndarray
-) -> None:
-    """Four rows of ``length`` times SIZE columns of a matrix.
+    rows: np.ndarray, where: Any, matrix: np.ndarray, within: Any, length: int, sums: Any
+) -> Any:
+    """``sums`` plus as many rows of ``length`` times SIZE columns of a matrix.
 
     ``where`` is the rows' start, and the steps between and along them; ``within`` is the columns'
     start, and the step between their rows.
     """
     (at, between, along), (origin, step) = where, within
-    a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(0)
     for i in range(length):
-        left, right = load(matrix, origin + i * step), load(matrix, origin + i * step + LANES)
-        own = at + i * along
-        a, b = splat(element(rows, own)), splat(element(rows, own + between))
-        c, d = splat(element(rows, own + 2 * between)), splat(element(rows, own + 3 * between))
-        a0, a1 = multiply_add(a, left, a0), multiply_add(a, right, a1)
-        b0, b1 = multiply_add(b, left, b0), multiply_add(b, right, b1)
-        c0, c1 = multiply_add(c, left, c0), multiply_add(c, right, c1)
-        d0, d1 = multiply_add(d, left, d0), multiply_add(d, right, d1)
-    for number, vector in enumerate((a0, a1, b0, b1, c0, c1, d0, d1)):
-        store(out, number * LANES, vector)
+        sums = add_multiples(
+            rows, at + i * along, between, load_wide(matrix, origin + i * step), sums
+        )
+    return sums
 
 
 @inlined
 def _exponential(x: Any) -> Any:
     """``(1 + x / 1024) ** 1024``, for x up to 0. The floor keeps denormal numbers out."""
-    power = multiply_add(maximum(x, splat(-30)), splat(1 / 1024), splat(1))
+    power = multiply_add(maximum(x, splat_wide(-30)), splat_wide(1 / 1024), splat_wide(1))
     for _ in range(10):
         power = power * power
     return power

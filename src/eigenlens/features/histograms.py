@@ -1,4 +1,7 @@
-"""Counting codes over a whole image."""
+"""Counting codes over a whole image, or over a few large blocks of it."""
+
+import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -8,29 +11,56 @@ from eigenlens._core.simd import element
 
 def image_histograms(codes: np.ndarray, n_bins: int) -> np.ndarray:
     """Counts (..., n_bins) over the last axis of ``codes``, as float32."""
-    counts = np.empty((*codes.shape[:-1], n_bins), np.float32)
-    _count_rows(
-        np.ascontiguousarray(codes).reshape(-1, codes.shape[-1]), counts.reshape(-1, n_bins)
-    )
+    edges = np.array([0, 1]), np.array([0, codes.shape[-1]])
+    return _count(codes[..., None, :], n_bins, *edges)[..., 0, :]
+
+
+def block_histograms(
+    codes: np.ndarray, n_bins: int, tops: range, lefts: range, block: tuple[int, int]
+) -> np.ndarray:
+    """Counts (..., blocks, n_bins) over the last two axes. Blocks that overlap share them."""
+    ys, xs, members = _pieces(tops, lefts, block)
+    return members @ _count(codes, n_bins, ys, xs)
+
+
+@lru_cache(maxsize=16)
+def _pieces(tops: range, lefts: range, block: tuple[int, int]) -> tuple[np.ndarray, ...]:
+    """The edges of all the blocks along each axis, and which pieces between them each block has."""
+    edges, members = [], []
+    for corners, side in zip((tops, lefts), block, strict=True):
+        starts = np.array(corners)[:, None]
+        edges.append(own := np.union1d(starts, starts + side))
+        members.append((own[:-1] >= starts) & (own[1:] <= starts + side))
+    return *edges, np.kron(*members).astype(np.float32)
+
+
+def _count(codes: np.ndarray, n_bins: int, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
+    counts = np.empty((*codes.shape[:-2], (len(ys) - 1) * (len(xs) - 1), n_bins), np.float32)
+    planes = np.ascontiguousarray(codes).reshape(math.prod(codes.shape[:-2]), *codes.shape[-2:])
+    _count_pieces(planes, ys, xs, counts.reshape(-1, n_bins))
     return counts
 
 
 @kernel
-def _count_rows(codes: np.ndarray, counts: np.ndarray) -> None:
+def _count_pieces(codes: np.ndarray, ys: np.ndarray, xs: np.ndarray, counts: np.ndarray) -> None:
     # Neighbours often share a code, and must not wait for each other's increments.
-    length, n_bins = codes.shape[1], counts.shape[1]
-    tallies = np.zeros((n_bins, 4), np.int32)
-    for row in range(len(codes)):
-        for at in range(row * length, (row + 1) * length - 3, 4):
-            tallies[element(codes, at), 0] += 1
-            tallies[element(codes, at + 1), 1] += 1
-            tallies[element(codes, at + 2), 2] += 1
-            tallies[element(codes, at + 3), 3] += 1
-        for x in range(length - length % 4, length):
-            tallies[codes[row, x], 0] += 1
-        for code in range(n_bins):
-            total = 0
-            for tally in range(4):
-                total += tallies[code, tally]
-                tallies[code, tally] = 0
-            counts[row, code] = total
+    (n_planes, height, width), n_bins = codes.shape, counts.shape[1]
+    tallies, out = np.zeros((4, n_bins + 16), np.int32), 0
+    a, b, c, d = tallies[0], tallies[1], tallies[2], tallies[3]
+    for plane in range(n_planes):
+        for row in range(len(ys) - 1):
+            for column in range(len(xs) - 1):
+                length = xs[column + 1] - xs[column]
+                for y in range(ys[row], ys[row + 1]):
+                    first = (plane * height + y) * width + xs[column]
+                    for at in range(first, first + length - 3, 4):
+                        a[element(codes, at)] += 1
+                        b[element(codes, at + 1)] += 1
+                        c[element(codes, at + 2)] += 1
+                        d[element(codes, at + 3)] += 1
+                    for at in range(first + length - length % 4, first + length):
+                        a[element(codes, at)] += 1
+                for code in range(n_bins):
+                    counts[out, code] = np.float32(a[code] + b[code] + c[code] + d[code])
+                    a[code] = b[code] = c[code] = d[code] = 0
+                out += 1

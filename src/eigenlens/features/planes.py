@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from eigenlens._core.jit import inlined, kernel
-from eigenlens._core.simd import LANES, element, load, store
+from eigenlens._core.jit import kernel
+from eigenlens._core.simd import LANES, element, load_interleaved, store
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -21,10 +21,21 @@ def as_planes(images: list[np.ndarray]) -> np.ndarray:
 
 @kernel
 def _split_rgb(pixels: np.ndarray, planes: np.ndarray) -> None:
-    for image in range(len(pixels)):
-        row, red, green, blue = pixels[image], planes[image, 0], planes[image, 1], planes[image, 2]
-        for at in range(len(red)):
-            red[at], green[at], blue[at] = row[3 * at], row[3 * at + 1], row[3 * at + 2]
+    size = planes.shape[2]
+    for first in range(0, pixels.size, 3 * size):
+        for at in range(0, size - LANES + 1, LANES):
+            red, green, blue = load_interleaved(pixels, first + 3 * at, 3)
+            store(planes, first + at, red)
+            store(planes, first + size + at, green)
+            store(planes, first + 2 * size + at, blue)
+        for at in range(size - size % LANES, size):
+            for channel in range(3):
+                planes[first // (3 * size), channel, at] = element(pixels, first + 3 * at + channel)
+
+
+def grey_weights(n_channels: int) -> np.ndarray:
+    """Each channel's share of the brightness."""
+    return LUMA if n_channels == 3 else np.full(n_channels, 1 / n_channels, np.float32)
 
 
 def to_grey(planes: np.ndarray) -> np.ndarray:
@@ -63,16 +74,3 @@ def _halve(planes: np.ndarray, out: np.ndarray) -> None:
             for x in range(len(row)):
                 left, right = above[2 * x] + below[2 * x], above[2 * x + 1] + below[2 * x + 1]
                 row[x] = np.float32(0.25) * (left + right)
-
-
-@inlined
-def pad_row(planes: np.ndarray, plane: int, y: int, out: np.ndarray, at: int) -> None:
-    """Copy a row to ``out[at + 1 :]``, with the plane's edges repeated around it."""
-    height, width = planes.shape[2:]
-    first = (plane * height + min(max(y, 0), height - 1)) * width
-    for x in range(0, width - LANES + 1, LANES):
-        store(out, at + 1 + x, load(planes, first + x))
-    for x in range(width - width % LANES, width):
-        out[np.uint64(at + 1 + x)] = element(planes, first + x)
-    out[np.uint64(at)] = element(planes, first)
-    out[np.uint64(at + width + 1)] = element(planes, first + width - 1)

@@ -123,7 +123,7 @@ def _contrast_covariance(ops: Backend, extractor: Any, planes: Tensor) -> list[T
     unrest = ops.average(ops.pad(2 * (cells - around).abs(), 1, edge=True), 3, 1)
     maps = ops.concatenate([around, unrest], 1).flatten(2)
     centred = maps - maps.mean(2, keepdim=True)
-    size = 2 * (covariance.N_OCTAVES * (min(n_axes, 3) + 3) - 1 + n_axes)
+    size = 2 * covariance.count_measures(n_axes)
     logarithm = _logarithm(ops, centred @ centred.permute(0, 2, 1) / maps.size(2), size)
     rows, columns = np.triu_indices(size)
     upper = ops.take(logarithm.flatten(1), ops.tensor(rows * size + columns), 1)
@@ -194,8 +194,11 @@ def _descriptors(ops: Backend, extractor: Any, planes: Tensor) -> tuple[Tensor, 
         roots.append(cells.flatten(2).permute(0, 2, 1))
         n_rows, n_columns = cells.size(2), cells.size(3)
         rows, columns = ops.arange(n_rows).unsqueeze(1), ops.arange(n_columns)
-        fits = ((rows + span <= n_rows) & (columns + span <= n_columns)).long()
-        views.append((((3 * rows + columns) % n_views + 1) * fits - 1).flatten(0))
+        turns, step = 3 * rows + columns, 2 if extractor.chequered and not scale else 1
+        fits = (
+            (rows + span <= n_rows) & (columns + span <= n_columns) & (turns % step == 0)
+        ).long()
+        views.append(((turns // step % n_views + 1) * fits - 1).flatten(0))
         strides.append((fits * n_columns).flatten(0))
     is_member = (ops.concatenate(views, 0) == ops.arange(n_views).unsqueeze(1)).long()
     n_members = is_member.sum(1, keepdim=True)

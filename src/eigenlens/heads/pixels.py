@@ -10,7 +10,16 @@ import numpy as np
 from scipy import linalg, optimize
 
 from eigenlens._core.jit import inlined, kernel
-from eigenlens._core.simd import LANES, element, load, multiply_add, splat, store, where_above
+from eigenlens._core.simd import (
+    LANES,
+    aligned_zeros,
+    element,
+    load,
+    maximum,
+    multiply_add,
+    splat,
+    store,
+)
 from eigenlens._core.state import Saveable, expect, expect_array
 
 Between = tuple[np.ndarray, np.ndarray, np.ndarray]  # the cell on either side, and the 2nd's weight
@@ -171,11 +180,11 @@ def _decide(
     """The best class of each pixel and its probability; ``weights`` is (n_classes, n_units)."""
     n_own, height, width = pixels.shape
     (n_classes, n_units), n_cells = weights.shape, inputs.shape[1]
-    row, units = _aligned(n_cells * n_units).reshape(n_cells, n_units), _aligned(n_units)
+    row, units = aligned_zeros(n_cells * n_units).reshape(n_cells, n_units), aligned_zeros(n_units)
     n_scores = width * n_classes
-    lanes, sums = _aligned(n_scores * LANES), _aligned(n_scores * LANES)
+    lanes, sums = aligned_zeros(n_scores * LANES), aligned_zeros(n_scores * LANES)
     scores, zero = np.empty(n_classes, np.float32), splat(np.float32(0))
-    own_taps, class_taps = _aligned(projection.size), _aligned(weights.size)
+    own_taps, class_taps = aligned_zeros(projection.size), aligned_zeros(weights.size)
     for i in range(projection.size):
         own_taps[i] = element(projection, i)
     for i in range(weights.size):
@@ -203,10 +212,10 @@ def _decide(
                     b = multiply_add(value, load(own_taps, at + j), b)
                     c = multiply_add(value, load(own_taps, at + k), c)
                     d = multiply_add(value, load(own_taps, at + m), d)
-                store(units, i, where_above(a, zero, a))
-                store(units, j, where_above(b, zero, b))
-                store(units, k, where_above(c, zero, c))
-                store(units, m, where_above(d, zero, d))
+                store(units, i, maximum(a, zero))
+                store(units, j, maximum(b, zero))
+                store(units, k, maximum(c, zero))
+                store(units, m, maximum(d, zero))
             for label in range(n_classes):
                 a = b = zero
                 for i in range(0, n_units, 2 * LANES):
@@ -227,14 +236,6 @@ def _decide(
                 if label != best:
                     total += np.exp(scores[label] - scores[best])
             labels[y, x], confidence[y, x] = best, 1 / total
-
-
-@inlined
-def _aligned(size: int) -> np.ndarray:
-    """Room that starts on a cache line: a vector that straddles two takes twice as long to load."""
-    room = np.empty(size + LANES, np.float32)
-    start = LANES - np.int64(room.ctypes.data) // 4 % LANES
-    return room[start : start + size]
 
 
 @inlined

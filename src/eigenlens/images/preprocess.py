@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from typing import Any, get_args
 
 import numpy as np
@@ -14,7 +15,7 @@ from eigenlens.images.layout import luma
 from eigenlens.images.levels import as_levels
 from eigenlens.images.limits import MAX_BANDS
 from eigenlens.images.reading import Alpha
-from eigenlens.images.resize import resize
+from eigenlens.images.resize import resize_each
 from eigenlens.images.source import ImageSource, as_source, check_bands
 
 FULL_SIXTEEN_BITS = 2**14  # only data that fills its 16 bits gets this high
@@ -225,19 +226,15 @@ def resize_all(images: list[np.ndarray], sizings: list[Sizing]) -> list[list[np.
     """The images under each of ``sizings``. Equal sizings share one list."""
     distinct = sorted(dict.fromkeys(sizings), key=Sizing.area, reverse=True)
     at_size: dict[Sizing, list[np.ndarray]] = {sizing: [] for sizing in distinct}
-    for image in images:
-        copies = [image]
+    for original, group in groupby(images, key=lambda image: image.shape[:2]):
+        copies = {original: list(group)}
         for sizing in distinct:
-            shape = sizing.shape_for(image.shape)
-            size = math.prod(shape) * image.shape[2]
-            # A copy that is already smaller, but still twice the size, is as good a start.
-            starts = [
-                copy
-                for copy in copies
-                if copy.shape[:2] == shape or image.size >= copy.size >= 3.9 * size
-            ]
-            copies.append(resize(min(starts or [image], key=np.size), shape))
-            at_size[sizing].append(copies[-1])
+            if (shape := sizing.shape_for(original)) not in copies:
+                # A copy that is already smaller, but still twice the size, is as good a start.
+                least, most = 3.9 * math.prod(shape), math.prod(original)
+                starts = [own for own in copies if most >= math.prod(own) >= least]
+                copies[shape] = resize_each(copies[min(starts or [original], key=math.prod)], shape)
+            at_size[sizing] += copies[shape]
     return [at_size[sizing] for sizing in sizings]
 
 

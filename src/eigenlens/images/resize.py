@@ -1,16 +1,34 @@
 """Antialiased resizing of (H, W, C) arrays, in kernels that release the GIL."""
 
 from functools import lru_cache
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 
 from eigenlens._core.jit import inlined, kernel
+from eigenlens._core.simd import (
+    LANES,
+    aligned_zeros,
+    element,
+    interleaved,
+    load,
+    load_some,
+    load_tile,
+    maximum,
+    minimum,
+    multiply_add,
+    splat,
+    store,
+    store_some,
+    store_tile,
+    whole_vectors,
+)
 from eigenlens.images.layout import read_only
 from eigenlens.images.levels import eight_bit_twin
 
 _TAPS_AT_ONCE = 4
-_STRIP = 32  # output rows made together, so that their floats stay in the cache
-_TILE = 8  # rows transposed together
+_BATCH_BYTES = 2**19
 
 
 def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -18,16 +36,30 @@ def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
     The filter is Pillow's, widened when shrinking. uint8 stays uint8; all else becomes float32.
     """
-    height, width = size
-    if image.shape[:2] == (height, width):
-        return image
-    dtype = np.uint8 if image.dtype == np.uint8 else np.float32
-    rows = read_only(np.ascontiguousarray(image, dtype).reshape(len(image), -1))
-    n_channels = rows.shape[1] // image.shape[1]
-    result = np.empty((height, width * n_channels), dtype)
-    down, across = _bicubic_taps(len(image), height), _bicubic_taps(image.shape[1], width)
-    _resample(rows, *down, *across, result, dtype == np.uint8)
-    return result.reshape(height, width, *image.shape[2:])
+    return resize_each([image], size)[0]
+
+
+def resize_each(images: list[np.ndarray], size: tuple[int, int]) -> list[np.ndarray]:
+    """`resize` each image. Small neighbours of one shape and type share a call."""
+    resized: list[np.ndarray] = []
+    for (shape, dtype), group in groupby(images, key=lambda image: (image.shape, image.dtype)):
+        run = list(group)
+        if shape[:2] == size:
+            resized += run
+            continue
+        taps = *_bicubic_taps(shape[0], size[0]), *_bicubic_taps(shape[1], size[1])
+        kind, count = (
+            np.uint8 if dtype == np.uint8 else np.float32,
+            _BATCH_BYTES // run[0].nbytes + 1,
+        )
+        for start in range(0, len(run), count):
+            own = run[start : start + count]
+            batch = np.ascontiguousarray(own if len(own) > 1 else own[0], kind)
+            batch = batch.reshape(len(own), *shape[:2], -1)
+            out = np.empty((len(own), *size, batch.shape[3]), kind)
+            _resample(read_only(batch), *taps, dtype == np.uint8, out)
+            resized.extend(out.reshape(len(own), *size, *shape[2:]))
+    return resized
 
 
 def shrink(image: np.ndarray, factor: int) -> np.ndarray:
@@ -58,59 +90,60 @@ def _bicubic_taps(n_in: int, n_out: int) -> tuple[np.ndarray, np.ndarray]:
     weights = np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2)
     weights[(x >= 2) | (sources < 0) | (sources >= n_in)] = 0
     weights /= weights.sum(axis=1, keepdims=True)
-    return sources.clip(0, n_in - 1).astype(np.uint64), weights.astype(np.float32)
+    return sources.clip(0, n_in - 1), weights.astype(np.float32)
 
 
 @kernel
 def _resample(
-    rows: np.ndarray,
+    images: np.ndarray,
     row_sources: np.ndarray,
     row_weights: np.ndarray,
     column_sources: np.ndarray,
     column_weights: np.ndarray,
-    out: np.ndarray,
     to_levels: bool,
+    out: np.ndarray,
 ) -> None:
     """Mix rows, then columns as the rows of the transpose, so that both passes run along memory."""
-    width = len(column_sources)
-    n_channels = out.shape[1] // width
-    tile = np.zeros((_TILE, rows.shape[1]), np.float32)
-    columns = np.zeros((rows.shape[1] // n_channels, n_channels * _STRIP), np.float32)
-    mixed = np.empty((width, n_channels * _STRIP), np.float32)
-    flat_columns, flat_mixed = columns.reshape(-1), mixed.reshape(-1)
-    for top in range(0, len(out), _STRIP):
-        n_rows = min(_STRIP, len(out) - top)
-        for first in range(0, n_rows, _TILE):
-            span = slice(top + first, top + first + _TILE)
-            _mix_rows(rows, row_sources[span], row_weights[span], tile)
-            target = flat_columns[first:]
-            for x in range(tile.shape[1]):
-                for y in range(_TILE):
-                    target[x * _STRIP + y] = tile[y, x]
-        _mix_rows(columns, column_sources, column_weights, mixed)
-        if to_levels:
-            for i in range(flat_mixed.size):
-                value = flat_mixed[i] + np.float32(0.5)
-                flat_mixed[i] = min(max(value, np.float32(0)), np.float32(255))
-        for y in range(n_rows):
-            source, row = flat_mixed[y:], out[top + y]
-            for x in range(row.size):
-                row[x] = source[x * _STRIP]
+    n, height, width, n_channels = out.shape
+    n_in, n_out = images.shape[2] * n_channels, width * n_channels
+    square, columns = aligned_zeros(LANES * LANES), aligned_zeros(whole_vectors(n_in) * LANES)
+    mixed = aligned_zeros(whole_vectors(n_out) * LANES)
+    for image in range(n):
+        for top in range(0, height, LANES):
+            n_rows = min(LANES, height - top)
+            for x in range(0, n_in, LANES):
+                where = image * images.shape[1] * n_in + x, n_in, n_in - x
+                for y in range(n_rows):
+                    store(square, y * LANES, _mix(images, where, row_sources, row_weights, top + y))
+                store_tile(
+                    columns, x * LANES, LANES, interleaved(load_tile(square, 0, LANES, LANES))
+                )
+            for x in range(width):
+                for channel in range(n_channels):
+                    where = channel * LANES, n_channels * LANES, LANES
+                    values = _mix(columns, where, column_sources, column_weights, x)
+                    if to_levels:
+                        values = minimum(maximum(values + splat(0.5), splat(0)), splat(255))
+                    store(mixed, (x * n_channels + channel) * LANES, values)
+            for x in range(0, n_out, LANES):
+                store_tile(square, 0, LANES, interleaved(load_tile(mixed, x * LANES, LANES, LANES)))
+                for y in range(n_rows):
+                    at = (image * height + top + y) * n_out + x
+                    store_some(out, at, load(square, y * LANES), n_out - x)
 
 
 @inlined
-def _mix_rows(rows: np.ndarray, sources: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """out[i] = sum over t of weights[i, t] * rows[sources[i, t]]."""
-    for i in range(len(sources)):
-        for x in range(out.shape[1]):
-            out[i, x] = 0
-        for t in range(0, sources.shape[1], _TAPS_AT_ONCE):
-            a, b, c, d = sources[i, t], sources[i, t + 1], sources[i, t + 2], sources[i, t + 3]
-            wa, wb, wc, wd = weights[i, t], weights[i, t + 1], weights[i, t + 2], weights[i, t + 3]
-            for x in range(out.shape[1]):
-                near = wa * np.float32(rows[a, x]) + wb * np.float32(rows[b, x])
-                far = wc * np.float32(rows[c, x]) + wd * np.float32(rows[d, x])
-                out[i, x] += near + far
+def _mix(rows: np.ndarray, where: Any, sources: np.ndarray, weights: np.ndarray, row: int) -> Any:
+    """The sum over ``t`` of ``weights[row, t] * rows[sources[row, t]]``.
+
+    ``where`` is the first value's place, the step between rows, and the values left in a row.
+    """
+    (first, step, n_values), n_taps, total = where, sources.shape[1], splat(0)
+    for taps in range(row * n_taps, (row + 1) * n_taps, _TAPS_AT_ONCE):
+        for tap in range(_TAPS_AT_ONCE):  # unrolled, which a loop of unknown length is not
+            values = load_some(rows, first + element(sources, taps + tap) * step, n_values)
+            total = multiply_add(values, splat(element(weights, taps + tap)), total)
+    return total
 
 
 @kernel

@@ -74,7 +74,7 @@ def _network(n_channels: int, **settings: Any) -> Extractor:
 def _orderless(**settings: Any) -> Callable[[int, int], Extractor]:
     def make(n_channels: int, side: int) -> Extractor:
         n_scales = 2 if side < 80 else 3  # down to about 32 px
-        size = {"n_scales": n_scales, "max_pixels": 2**15 if n_channels == 1 else 2**13}
+        size = {"n_scales": n_scales, "max_pixels": 2**14 if n_channels == 1 else 2**13}
         return _network(n_channels, pooling="image", **size | settings)
 
     return make
@@ -92,7 +92,7 @@ def _grey_blocks(block_size: int, overlap: float) -> Extractor:
 
 def _shapes(symmetric: bool) -> Callable[[int, int], Extractor]:
     return lambda _, side: GradientFisherVectors(
-        cell_size=min(max(round(side / 32), 2), 4), symmetric=symmetric
+        cell_size=min(max(round(side / 32), 2), 4), symmetric=symmetric, chequered=True
     )
 
 
@@ -129,7 +129,7 @@ INGREDIENTS = {
     ),
     "grain": Ingredient(  # one real code says less than four quaternion ones
         "fine grain in any orientation",
-        _orderless(symmetric=True, patch_size=3, max_pixels=2**14),
+        _orderless(symmetric=True, patch_size=3, max_pixels=2**13),
         lambda images: _any_shape(images.side),
         lambda images: images.is_grey,
     ),

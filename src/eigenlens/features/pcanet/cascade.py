@@ -42,15 +42,15 @@ class Cascade(Saveable):
 
     def maps(self, planes: np.ndarray, n_stages: int, symmetric: bool = False) -> np.ndarray:
         """The responses after ``n_stages``, in the layout of `correlate`."""
-        maps = correlate.as_maps(planes, is_quaternion=self.is_quaternion)
+        maps = np.ascontiguousarray(planes, np.float32)[:, None, None]
         for stage in self._stages[symmetric][:n_stages]:
-            maps = correlate.respond(maps, planes.shape[3], stage)
+            maps = correlate.respond(maps, stage)
         return maps
 
     def codes(self, planes: np.ndarray, symmetric: bool = False, row_step: int = 1) -> np.ndarray:
         """(n, parent maps, kinds of code, parts, views, rows, W)."""
         maps, last = self.maps(planes, len(self.banks) - 1, symmetric), self._stages[symmetric][-1]
-        return correlate.hash_responses(maps, planes.shape[3], last, self.thresholds, row_step)
+        return correlate.hash_responses(maps, last, self.thresholds, row_step)
 
     @cached_property
     def thresholds(self) -> np.ndarray:
@@ -144,9 +144,11 @@ def _mean_moments(
 def _batch_moments(
     earlier: Cascade, patch: tuple[int, int], skips_rows: bool, images: list[np.ndarray]
 ) -> tuple[np.ndarray, int]:
-    _, height, width = images[0].shape
-    maps = earlier.maps(np.stack(images), len(earlier.banks))[..., :width]
-    row_step = max(1, height // 12) if skips_rows else 1
+    maps = earlier.maps(np.stack(images), len(earlier.banks))
+    if earlier.is_quaternion and maps.shape[3] < 4:
+        maps, colors = np.zeros((*maps.shape[:3], 4, *maps.shape[4:]), np.float32), maps
+        maps[:, :, :, 1:] = colors
+    row_step = max(1, maps.shape[4] // 12) if skips_rows else 1
     joint_mean = earlier.joint_mean and not earlier.banks
     return patch_moments(maps.reshape(-1, *maps.shape[3:]), patch, row_step, joint_mean)
 
@@ -157,7 +159,7 @@ def _contrast_levels(cascade: Cascade, images: list[np.ndarray]) -> np.ndarray:
     for image in images[:128]:
         top, left = (max(0, (length - 32) // 2) for length in image.shape[1:])
         centre = image[None, :, top : top + 32, left : left + 32]
-        maps = cascade.maps(centre, len(cascade.banks))[0, 0, ..., : centre.shape[3]]
+        maps = cascade.maps(centre, len(cascade.banks))[0, 0]
         if min(centre.shape[2:]) > 8:  # the zero padding is no edge of the picture
             maps = maps[..., 2:-2, 2:-2]
         maps = np.moveaxis(maps.reshape(-1, n_filters, *maps.shape[1:]), 0, 2)

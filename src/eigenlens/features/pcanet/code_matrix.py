@@ -18,7 +18,8 @@ from eigenlens._core.matrix import FeatureMatrix, StoredMatrix, dense
 from eigenlens._core.parallel import map_chunks, spans
 from eigenlens._core.simd import LANES
 from eigenlens._core.state import expect, expect_array
-from eigenlens.features.pcanet.pooling import Pair, cell_histograms, list_cells
+from eigenlens.features.histograms import block_histograms
+from eigenlens.features.pcanet.pooling import Pair, block_corners, cell_histograms, list_cells
 from eigenlens.features.pcanet.products import (
     HALF_TILE,
     TILE,
@@ -82,9 +83,14 @@ class CodeMatrix(StoredMatrix):
         return sparse.csr_array((values, columns, indptr), shape=self.shape)
 
     def to_dense(self) -> np.ndarray:
-        """For a few rows of few features, in one pass."""
-        counts = self._slab(range(len(self)), range(len(self.cells))).toarray()
-        return counts * self.row_factors[:, None]
+        """For a few rows of few features."""
+        if self.pyramid:
+            counts = self._slab(range(len(self)), range(len(self.cells))).toarray()
+        else:
+            corners = map(block_corners, self.codes.shape[2:], self.block, self.stride)
+            counts = block_histograms(self.codes, self.n_bins, *corners, block=self.block)
+            counts = np.sqrt(counts, out=counts) if self.sqrt else counts
+        return counts.reshape(len(self), -1) * self.row_factors[:, None]
 
     def dot(self, weights: np.ndarray) -> np.ndarray:
         if len(weights) != self.shape[1]:

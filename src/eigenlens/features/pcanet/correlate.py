@@ -1,8 +1,8 @@
 """Applying a bank of filters, and hashing the responses: equations 10 and 11.
 
 Maps have the shape (n, views, maps, channels, H, W). A view is the network seen through one flip
-or turn, which moves its taps and leaves the image where it is. Rows are stored rounded up to whole
-vectors, so the true width travels beside each array.
+or turn, which moves its taps and leaves the image where it is. A quaternion map may have three
+channels, which are ``0 + Ri + Gj + Bk``, or one that stands for all three.
 
 A quaternion product takes 8 real multiplications here, not 16. With ``w = (a, b, c, d)``,
 ``x = (e, f, g, h)``, H the 4x4 Hadamard matrix and ``m = H((H conj(w)) * (H x)) / 4``,
@@ -19,16 +19,23 @@ from eigenlens._core.jit import inlined, kernel
 from eigenlens._core.simd import (
     HAS_WIDE_REGISTERS,
     LANES,
-    add_products,
-    aligned,
+    WIDE,
+    add_above,
+    add_multiples,
+    aligned_zeros,
     element,
-    is_zero,
     load,
+    load_some,
+    load_tile,
+    load_wide,
     magnitude,
-    multiply_add,
+    repeated,
     splat,
+    splat_wide,
     store,
-    where_above,
+    store_some,
+    store_tile,
+    whole_vectors,
 )
 from eigenlens.features.pcanet import quaternion
 
@@ -39,14 +46,16 @@ _VIEWS = np.array(  # the 8 flips and turns of a square, as maps of (row, column
         for turns in range(4)
     ]
 )
-_VECTORS = 2 if HAS_WIDE_REGISTERS else 1  # runs of pixels whose sums the registers can hold
+# The pixels, and the numbers of filters, whose sums the registers can hold.
+_RUN, _load, _splat = (WIDE, load_wide, splat_wide) if HAS_WIDE_REGISTERS else (LANES, load, splat)
+_LARGE, _MEDIUM, _SMALL = (8, 6, 4) if HAS_WIDE_REGISTERS else (5, 4, 3)
 _HADAMARD = np.array([[1, 1, 1, 1], [1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]])
 
 
 class Stage(NamedTuple):
     """A bank in the order in which the kernel reads it."""
 
-    weights: np.ndarray  # (groups, planes, taps, 3 or 4 filters whose sums share registers)
+    weights: np.ndarray  # (groups, planes, taps, filters in a group)
     taps: np.ndarray  # (views, taps, 2): the rows and columns from the centre
     n_filters: int
     n_parts: int  # of a response: 4 or 1
@@ -76,7 +85,7 @@ def prepare_stage(
     if is_quaternion:
         mixed = quaternion.conjugate(weights) @ _HADAMARD / 4
         weights = np.concatenate([mixed, 2 * weights[..., [0, 3, 1, 2]]], axis=-1)
-    group = 3 if -n_filters % 3 < -n_filters % 4 else 4
+    group = min(_LARGE, _MEDIUM, _SMALL, key=lambda size: -n_filters % size)
     weights = np.pad(weights, ((0, -n_filters % group), (0, 0), (0, 0)))
     weights = weights.reshape(-1, group, *weights.shape[1:]).transpose(0, 3, 2, 1)
     return Stage(
@@ -89,54 +98,43 @@ def prepare_stage(
     )
 
 
-def as_maps(planes: np.ndarray, *, is_quaternion: bool) -> np.ndarray:
-    """(n, C, H, W) images as the first stage's input. R, G, B become ``0 + Ri + Gj + Bk``."""
-    n, n_channels, height, width = planes.shape
-    n_planes = 4 if is_quaternion else n_channels
-    maps = np.zeros((n, 1, 1, n_planes, height, -(-width // LANES) * LANES), np.float32)
-    maps[:, 0, 0, int(is_quaternion and n_channels < 4) :, :, :width] = planes
-    return maps
-
-
-def respond(maps: np.ndarray, width: int, stage: Stage) -> np.ndarray:
-    """Every filter's response to every map: (n, views, maps * L, parts, H, stored width)."""
+def respond(maps: np.ndarray, stage: Stage) -> np.ndarray:
+    """Every filter's response to every map: (n, views, maps * L, parts, H, W)."""
     _check_fit(maps, stage)
-    n, _, n_maps, _, height, n_columns = maps.shape
-    shape = (n, len(stage.taps), n_maps * stage.n_filters, stage.n_parts, height, n_columns)
+    n, _, n_maps, _, height, width = maps.shape
+    shape = (n, len(stage.taps), n_maps * stage.n_filters, stage.n_parts, height, width)
     responses = np.empty(shape, np.float32)
     no_thresholds = np.empty((0, 0, 0), np.float32)
-    _run_stage(maps, width, *stage, no_thresholds, 1, responses.ravel(), np.empty(0, np.uint8))
+    _run_stage(maps, *stage, no_thresholds, 1, responses.ravel(), np.empty(0, np.uint8))
     return responses
 
 
 def hash_responses(
-    maps: np.ndarray, width: int, stage: Stage, thresholds: np.ndarray, row_step: int = 1
+    maps: np.ndarray, stage: Stage, thresholds: np.ndarray, row_step: int = 1
 ) -> np.ndarray:
     """The codes of the responses, which are never stored: (n, maps, kinds, parts, views, rows, W).
 
     ``thresholds`` is (kinds, L, parts). Bit ``l`` of the first kind of code says that response
-    ``l`` is above its threshold, and in the other kinds that its magnitude is. Each view takes
+    ``l`` is above its threshold, and in the second, if any, that its magnitude is. Each view takes
     every ``row_step``-th row, starting from a row of its own.
     """
     _check_fit(maps, stage)
-    n, _, n_maps, _, height, n_columns = maps.shape
-    shape = (n, n_maps, len(thresholds), stage.n_parts, len(stage.taps), height // row_step)
-    codes = np.empty((*shape, n_columns), np.uint8 if stage.n_filters <= 8 else np.uint16)
-    _run_stage(maps, width, *stage, thresholds, row_step, np.empty(0, np.float32), codes.ravel())
-    return codes[..., :width]
+    n, _, n_maps, _, height, width = maps.shape
+    shape = (n, n_maps, len(thresholds), stage.n_parts, len(stage.taps), height // row_step, width)
+    codes = np.empty(shape, np.uint8 if stage.n_filters <= 8 else np.uint16)
+    _run_stage(maps, *stage, thresholds, row_step, np.empty(0, np.float32), codes.ravel())
+    return codes
 
 
 def _check_fit(maps: np.ndarray, stage: Stage) -> None:
     """The kernel checks no bounds, and settings can be changed after fitting."""
-    n_channels = 4 if stage.n_parts == 4 else stage.weights.shape[1]
-    if maps.shape[3] != n_channels or stage.weights.shape[1] != (n_channels, 8)[stage.n_parts == 4]:
+    if maps.shape[3] not in ((1, 3, 4) if stage.n_parts == 4 else stage.weights.shape[1:2]):
         raise InputError(f"The filters do not fit maps of {maps.shape[3]} channels: fit again.")
 
 
 @kernel
 def _run_stage(
     maps: np.ndarray,
-    width: int,
     weights: np.ndarray,
     taps: np.ndarray,
     n_filters: int,
@@ -149,167 +147,143 @@ def _run_stage(
     codes: np.ndarray,
 ) -> None:
     """Fill ``codes`` if there are thresholds, and otherwise ``responses``."""
-    n_images, n_input_views, n_maps, n_channels, height, n_columns = maps.shape
-    _, n_planes, n_taps, _ = weights.shape
+    n_images, n_input_views, n_maps, n_channels, height, width = maps.shape
+    n_groups, n_planes, n_taps, group_size = weights.shape
     n_views, n_kinds, n_rows = len(taps), len(thresholds), height // row_step
     margin = 0
-    offsets = np.empty(n_views * n_taps, np.int64)
     for tap in range(taps.size):
         margin = max(margin, abs(element(taps, tap)))
-    stride = n_columns + 2 * margin
+    # Rows start on a cache line, and each shares its zero margin with the next.
+    stride = whole_vectors(width + margin)
+    step, corner = (height + 2 * margin) * stride, margin * stride + whole_vectors(margin)
+    planes, offsets = (
+        aligned_zeros(n_planes * step + corner + _RUN),
+        np.empty(n_views * n_taps, np.int64),
+    )
     for tap in range(len(offsets)):
         offsets[tap] = element(taps, 2 * tap) * stride + element(taps, 2 * tap + 1)
-    # The row to spare is for the run that may lie past the last column.
-    planes = np.zeros((n_planes, height + 2 * margin + 1, stride), np.float32)
-    tile = aligned(np.empty((_VECTORS * (n_filters + 4) * 8 + 1) * LANES, np.float32))
-    code_plane, is_pure = n_views * n_rows * n_columns, False
+    tile = aligned_zeros(n_groups * group_size * 8 * _RUN)  # 8 products of each filter
+    kind = n_parts == 4, n_channels < 4, joint_mean
     for index in range(n_images * n_maps * n_views):
-        image, parent, view = (
-            index // (n_maps * n_views),
-            index // n_views % n_maps,
-            index % n_views,
-        )
+        image, parent = divmod(index // n_views, n_maps)
+        view = index % n_views
         if view < n_input_views:
             source = (image * n_input_views + view) * n_maps + parent
-            is_pure = _fill_planes(
-                maps, source * n_channels * height * n_columns, width, margin, planes
-            )
+            _fill_planes(maps, source, n_parts == 4, planes, (corner, stride, step))
         first_response = ((image * n_views + view) * n_maps + parent) * n_filters * n_parts
         first_code = (index // n_views * n_kinds * n_parts * n_views + view) * n_rows
         for row in range(n_rows):
             y = row * row_step + view % row_step
-            for left in range(0, n_columns, _VECTORS * LANES):
-                at = (y + margin) * stride + margin + left
-                _respond_tile(
-                    planes, at, offsets, view * n_taps, weights, n_parts, is_pure, joint_mean, tile
-                )
-                for x in range(left, min(left + _VECTORS * LANES, n_columns), LANES):
-                    own = (x - left) // LANES * (len(tile) // _VECTORS)
-                    if n_parts == 4:
-                        _combine_products(tile, own, n_filters)
-                        _turn_tile(tile, own, turns)
-                    if n_kinds:
-                        out = (first_code + row) * n_columns + x
-                        _hash_tile(tile, own, thresholds, codes, out, code_plane)
-                        continue
-                    for member in range(n_filters):
-                        for part in range(n_parts):
-                            plane = first_response + member * n_parts + part
-                            out = (plane * height + y) * n_columns + x
-                            store(responses, out, load(tile, own + (member * 8 + part) * LANES))
+            for x in range(0, width, _RUN):
+                where = corner + y * stride + x, step, view * n_taps
+                if group_size == _LARGE:
+                    _sum_taps(
+                        planes, where, offsets, weights, kind, repeated(_splat(0), _LARGE), tile
+                    )
+                elif group_size == _MEDIUM:
+                    _sum_taps(
+                        planes, where, offsets, weights, kind, repeated(_splat(0), _MEDIUM), tile
+                    )
+                else:
+                    _sum_taps(
+                        planes, where, offsets, weights, kind, repeated(_splat(0), _SMALL), tile
+                    )
+                if n_parts == 4:
+                    _combine_products(tile, n_filters)
+                    _turn_tile(tile, turns)
+                if n_kinds:
+                    out = (first_code + row) * width + x, n_views * n_rows * width, width - x
+                    _hash_tile(tile, thresholds, codes, out)
+                    continue
+                for member in range(n_filters):
+                    for part in range(n_parts):
+                        at = ((first_response + member * n_parts + part) * height + y) * width + x
+                        store_some(
+                            responses, at, _load(tile, (member * 8 + part) * _RUN), width - x
+                        )
 
 
 @inlined
-def _fill_planes(maps: np.ndarray, first: int, width: int, margin: int, planes: np.ndarray) -> bool:
+def _fill_planes(
+    maps: np.ndarray, number: int, is_quaternion: bool, planes: np.ndarray, where: Any
+) -> None:
     """Copy a map inside the zero margin; a quaternion map becomes ``H x`` and ``e, g, h, f``.
 
-    Returns whether it is a quaternion map with no real part, as an RGB image is.
+    ``where`` is the first pixel's place, and the steps between rows and between planes.
     """
-    n_channels, height, n_columns = maps.shape[3:]
-    n_planes, _, stride = planes.shape
-    size, padded = height * n_columns, planes.shape[1] * stride
+    (n_channels, height, width), (corner, stride, step) = maps.shape[3:], where
+    size = height * width
+    along = size if n_channels > 1 else 0
     for y in range(height):
-        for x in range(0, n_columns, LANES):
-            at, out = first + y * n_columns + x, (y + margin) * stride + margin + x
-            if n_planes == n_channels:
+        for x in range(0, width, LANES):
+            at, out = number * n_channels * size + y * width + x, corner + y * stride + x
+            if not is_quaternion:
                 for channel in range(n_channels):
-                    store(planes, out + channel * padded, load(maps, at + channel * size))
+                    store(
+                        planes,
+                        out + channel * step,
+                        load_some(maps, at + channel * size, width - x),
+                    )
                 continue
-            e, f = load(maps, at), load(maps, at + size)
-            g, h = load(maps, at + 2 * size), load(maps, at + 3 * size)
-            for plane, values in enumerate(_hadamard(e, f, g, h) + (e, g, h, f)):  # noqa: RUF005
-                store(planes, out + plane * padded, values)
-        for plane in range(n_planes if width < n_columns else 0):
-            for x in range(width, n_columns):
-                planes[plane, y + margin, margin + x] = 0
-    real_size = splat(0)
-    for at in range(first, first + size if n_planes != n_channels else first, LANES):
-        real_size = real_size + magnitude(load(maps, at))
-    return n_planes != n_channels and is_zero(real_size)
+            e = splat(0)
+            if n_channels == 4:
+                e, at = load_some(maps, at, width - x), at + size
+            f, g = load_some(maps, at, width - x), load_some(maps, at + along, width - x)
+            h = load_some(maps, at + 2 * along, width - x)
+            store_tile(planes, out, step, _hadamard(e, f, g, h))
+            store_tile(planes, out + 4 * step, step, (e, g, h, f))
 
 
 @inlined
-def _respond_tile(
+def _sum_taps(
     planes: np.ndarray,
-    at: int,
+    where: Any,
     offsets: np.ndarray,
-    first_tap: int,
     weights: np.ndarray,
-    n_parts: int,
-    is_pure: bool,
-    joint_mean: bool,
+    kind: Any,
+    zeros: Any,
     tile: np.ndarray,
 ) -> None:
-    """The sums of _VECTORS runs of LANES pixels. ``tile`` has 8 vectors a filter for each run."""
-    n_groups, n_planes, n_taps, size = weights.shape
-    padded, second = planes.shape[1] * planes.shape[2], len(tile) // 2
+    """Every filter's sums for a run of pixels.
+
+    ``where`` is its place, the step between planes, and the view's first tap among ``offsets``.
+    """
+    (at, step, first_tap), (is_quaternion, has_no_real_part, joint_mean) = where, kind
+    (n_groups, n_planes, n_taps, _), size = weights.shape, len(zeros)
     for group in range(n_groups):
-        a = b = c = d = e = f = g = h = splat(0)
+        sums = zeros
         for plane in range(n_planes):
-            middle, weight = plane * padded + at, (group * n_planes + plane) * n_taps * size
-            centre = at if joint_mean else middle
-            x_centre, y_centre = load(planes, centre), load(planes, centre + LANES)
-            for tap in range(
-                first_tap, first_tap if is_pure and plane == 4 else first_tap + n_taps
-            ):
-                x = load(planes, middle + element(offsets, tap)) - x_centre
-                y = load(planes, middle + element(offsets, tap) + LANES) - y_centre
-                a, e = add_products(x, y, splat(element(weights, weight)), a, e)
-                b, f = add_products(x, y, splat(element(weights, weight + 1)), b, f)
-                c, g = add_products(x, y, splat(element(weights, weight + 2)), c, g)
-                if size == 4:
-                    d, h = add_products(x, y, splat(element(weights, weight + 3)), d, h)
-                weight += size
+            middle, first = plane * step + at, (group * n_planes + plane) * n_taps
+            centre = _load(planes, at if joint_mean else middle)
+            for tap in range(0 if is_quaternion and has_no_real_part and plane == 4 else n_taps):
+                values = _load(planes, middle + element(offsets, first_tap + tap)) - centre
+                sums = add_multiples(weights, (first + tap) * size, 1, values, sums)
             # A real response runs on through every channel; quaternion products stay apart.
-            out = (group * size * 8 + (plane if n_parts == 4 else 0)) * LANES
-            _store_sums(tile, out, a, b, c, d)
-            if _VECTORS == 2:  # otherwise the compiler drops the second run altogether
-                _store_sums(tile, second + out, e, f, g, h)
-            if n_parts == 4:
-                a = b = c = d = e = f = g = h = splat(0)
+            store_tile(tile, (group * size * 8 + plane * is_quaternion) * _RUN, 8 * _RUN, sums)
+            if is_quaternion:
+                sums = zeros
 
 
 @inlined
-def _store_sums(tile: np.ndarray, out: int, a: Any, b: Any, c: Any, d: Any) -> None:
-    """In a group of three, the fourth goes where the next group then writes."""
-    store(tile, out, a)
-    store(tile, out + 8 * LANES, b)
-    store(tile, out + 16 * LANES, c)
-    store(tile, out + 24 * LANES, d)
-
-
-@inlined
-def _combine_products(tile: np.ndarray, first: int, n_filters: int) -> None:
+def _combine_products(tile: np.ndarray, n_filters: int) -> None:
     """Each filter's 8 products become the 4 parts of its response."""
-    for out in range(first, first + n_filters * 8 * LANES, 8 * LANES):
-        m0, m1, m2, m3 = _hadamard(
-            load(tile, out),
-            load(tile, out + LANES),
-            load(tile, out + 2 * LANES),
-            load(tile, out + 3 * LANES),
-        )
-        store(tile, out, load(tile, out + 4 * LANES) - m0)
-        store(tile, out + LANES, load(tile, out + 5 * LANES) + m1)
-        store(tile, out + 2 * LANES, load(tile, out + 6 * LANES) + m2)
-        store(tile, out + 3 * LANES, load(tile, out + 7 * LANES) + m3)
+    for member in range(n_filters):
+        for x in range(0, _RUN, LANES):
+            at = member * 8 * _RUN + x
+            m0, m1, m2, m3 = _hadamard(*load_tile(tile, at, _RUN, 4))
+            a, b, c, d = load_tile(tile, at + 4 * _RUN, _RUN, 4)
+            store_tile(tile, at, _RUN, (a - m0, b + m1, c + m2, d + m3))
 
 
 @inlined
-def _turn_tile(tile: np.ndarray, first: int, turns: np.ndarray) -> None:
+def _turn_tile(tile: np.ndarray, turns: np.ndarray) -> None:
     for member in range(len(turns)):
-        at = first + member * 8 * LANES
-        parts = (
-            load(tile, at),
-            load(tile, at + LANES),
-            load(tile, at + 2 * LANES),
-            load(tile, at + 3 * LANES),
-        )
-        for axis in range(4):
-            total = splat(0)
-            for part in range(4):
-                weight = splat(element(turns, 16 * member + 4 * axis + part))
-                total = multiply_add(parts[part], weight, total)
-            store(tile, at + axis * LANES, total)
+        at, turned = member * 8 * _RUN, repeated(_splat(0), 4)
+        for part in range(4):
+            turned = add_multiples(
+                turns, 16 * member + part, 4, _load(tile, at + part * _RUN), turned
+            )
+        store_tile(tile, at, _RUN, turned)
 
 
 @inlined
@@ -318,21 +292,17 @@ def _hadamard(a: Any, b: Any, c: Any, d: Any) -> tuple[Any, Any, Any, Any]:
 
 
 @inlined
-def _hash_tile(
-    tile: np.ndarray,
-    first: int,
-    thresholds: np.ndarray,
-    codes: np.ndarray,
-    out: int,
-    code_plane: int,
-) -> None:
-    n_kinds, n_filters, n_parts = thresholds.shape
-    for kind in range(n_kinds):
-        for part in range(n_parts):
-            code, bit = splat(0), splat(1)
-            for member in range(n_filters):
-                response = load(tile, first + (member * 8 + part) * LANES)
-                level = splat(element(thresholds, (kind * n_filters + member) * n_parts + part))
-                code = code + where_above(magnitude(response) if kind else response, level, bit)
-                bit = bit + bit
-            store(codes, out + (kind * n_parts + part) * code_plane, code)
+def _hash_tile(tile: np.ndarray, thresholds: np.ndarray, codes: np.ndarray, where: Any) -> None:
+    """``where`` is the first code's place, the step between planes, and the pixels left."""
+    (n_kinds, n_filters, n_parts), (out, step, n_pixels) = thresholds.shape, where
+    last_kind = (n_kinds - 1) * n_filters * n_parts
+    for part in range(n_parts):
+        signs, sizes, bit = _splat(0), _splat(0), _splat(1)
+        for member in range(n_filters):
+            response, at = _load(tile, (member * 8 + part) * _RUN), member * n_parts + part
+            signs = add_above(signs, response, _splat(element(thresholds, at)), bit)
+            level = _splat(element(thresholds, last_kind + at))
+            sizes, bit = add_above(sizes, magnitude(response), level, bit), bit + bit
+        store_some(codes, out + part * step, signs, n_pixels)
+        if n_kinds > 1:
+            store_some(codes, out + (n_parts + part) * step, sizes, n_pixels)

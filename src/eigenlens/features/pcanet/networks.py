@@ -98,9 +98,9 @@ class Network(Extractor):
             Maps run through the first stage's filters slowest. A quaternion has 4 parts.
         """
         planes = self._planes(image)
-        cascade, width = self.cascades_[0], planes.shape[3]
+        cascade = self.cascades_[0]
         stages = (cascade.maps(planes, stage + 1) for stage in range(len(cascade.banks)))
-        return [np.moveaxis(maps[0, 0, ..., :width], 1, -1) for maps in stages]
+        return [np.moveaxis(maps[0, 0], 1, -1) for maps in stages]
 
     def codes(self, image: Any) -> np.ndarray:
         """One image's hashed codes at the finest scale: integers (parent maps, H, W, parts)."""

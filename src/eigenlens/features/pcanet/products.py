@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from eigenlens._core.jit import inlined, kernel
-from eigenlens._core.simd import LANES, element, load, multiply_add, splat, store
+from eigenlens._core.simd import LANES, aligned_zeros, element, load, multiply_add, splat, store
 
 TILE = 4 * LANES
 HALF_TILE = TILE // 2
@@ -26,7 +26,7 @@ def add_gram(
     values, columns, starts = left
     right_values, right_columns, right_starts = right
     n_left, n_right = tiles.shape[1], (len(right_starts) - 1) // n_cells
-    table = _aligned_zeros(n_bins * TILE)
+    table = aligned_zeros(n_bins * TILE)
     for tile in range(len(tiles)):
         for cell in range(n_cells):
             origin = -cell * n_bins * TILE
@@ -104,7 +104,7 @@ def add_weights_of_codes(
     ``weights`` is (blocks, bins, outputs), and ``totals`` (n, outputs rounded up to whole vectors).
     """
     (n_blocks, n_bins, n_outputs), n_pixels = weights.shape, len(offsets)
-    table = _aligned_zeros(n_bins * LANES)
+    table = aligned_zeros(n_bins * LANES)
     for block in range(n_blocks):
         for first in range(0, n_outputs, LANES):
             for code in range(n_bins):
@@ -137,7 +137,7 @@ def add_weights_to_codes(
 ) -> None:
     """``totals += counts.T @ weights``: the transpose of `add_weights_of_codes`."""
     (n_blocks, n_bins, n_outputs), n_pixels = totals.shape, len(offsets)
-    table, flat = _aligned_zeros(n_bins * LANES), totals.reshape(-1)
+    table, flat = aligned_zeros(n_bins * LANES), totals.reshape(-1)
     for block in range(n_blocks):
         for first in range(0, n_outputs, LANES):
             for row in range(len(codes)):
@@ -155,14 +155,6 @@ def add_weights_to_codes(
                     out = (block * n_bins + code) * n_outputs + first + lane
                     flat[np.uint64(out)] += element(table, code * LANES + lane)
                 store(table, code * LANES, splat(0))
-
-
-@inlined
-def _aligned_zeros(size: int) -> np.ndarray:
-    """A vector across two cache lines costs twice as much, and Numba aligns to half a line."""
-    room = np.zeros(size + LANES, np.float32)
-    start = -np.intp(room.ctypes.data) // 4 % LANES
-    return room[start : start + size]
 
 
 @inlined

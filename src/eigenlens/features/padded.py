@@ -1,0 +1,92 @@
+"""Pieces of kernels that work on one image's planes, in scratch where the edges are repeated.
+
+Rows start on a cache line, and lie ``stride`` apart. A plane is known by the index of its first
+pixel. Lanes past a row's end hold anything, and never leave the scratch.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from eigenlens._core.jit import inlined
+from eigenlens._core.simd import (
+    LANES,
+    aligned_zeros,
+    element,
+    load,
+    load_interleaved,
+    load_some,
+    multiply_add,
+    splat,
+    store,
+    whole_vectors,
+)
+
+
+@inlined
+def padded_planes(n_planes: int, height: int, width: int) -> tuple[np.ndarray, int, int, int]:
+    """The scratch, its first pixel, its stride, and the step from one plane to the next."""
+    stride = whole_vectors(width + 2)
+    step = (height + 2) * stride
+    return aligned_zeros(n_planes * step + 3 * LANES), LANES + stride, stride, step
+
+
+@inlined
+def mix_channels(
+    planes: np.ndarray, image: int, weights: np.ndarray, out: np.ndarray, first: int, stride: int
+) -> None:
+    """One plane: an image's channels times their ``weights``."""
+    n_channels, height, width = planes.shape[1:]
+    for y in range(height):
+        for x in range(0, width, LANES):
+            at, mixed = (image * n_channels * height + y) * width + x, splat(0)
+            for channel in range(n_channels):
+                values = load_some(planes, at + channel * height * width, width - x)
+                mixed = multiply_add(values, splat(element(weights, channel)), mixed)
+            store(out, first + y * stride + x, mixed)
+    repeat_edges(out, first, stride, height, width)
+
+
+@inlined
+def repeat_edges(padded: np.ndarray, first: int, stride: int, height: int, width: int) -> None:
+    """Fill the margin of one pixel."""
+    last = first + (height - 1) * stride
+    for x in range(0, width, LANES):
+        store(padded, first - stride + x, load(padded, first + x))
+        store(padded, last + stride + x, load(padded, last + x))
+    for at in range(first - stride, last + 2 * stride, stride):
+        padded[np.uint64(at - 1)] = element(padded, at)
+        padded[np.uint64(at + width)] = element(padded, at + width - 1)
+
+
+@inlined
+def halve_in_place(padded: np.ndarray, first: int, stride: int, height: int, width: int) -> None:
+    """Means of 2x2 pixels, of which there are ``height`` by ``width``."""
+    for y in range(height):
+        for x in range(0, width, LANES):
+            a, b = load_interleaved(padded, first + 2 * (y * stride + x), 2)
+            c, d = load_interleaved(padded, first + 2 * (y * stride + x) + stride, 2)
+            store(padded, first + y * stride + x, splat(0.25) * ((a + c) + (b + d)))
+    repeat_edges(padded, first, stride, height, width)
+
+
+@inlined
+def gradient(padded: np.ndarray, at: int, stride: int) -> tuple[Any, Any]:
+    """Central differences, down and across."""
+    down = load(padded, at + stride) - load(padded, at - stride)
+    return down, load(padded, at + 1) - load(padded, at - 1)
+
+
+@inlined
+def sum_runs(values: np.ndarray, n_runs: int, length: int) -> None:
+    """In place, the sums of a whole number of vectors of runs of ``length`` values."""
+    while length % 2 == 0:
+        length //= 2
+        for at in range(0, n_runs * length, LANES):
+            even, odd = load_interleaved(values, 2 * at, 2)
+            store(values, at, even + odd)
+    for run in range(n_runs if length > 1 else 0):
+        total = np.float32(0)
+        for at in range(run * length, (run + 1) * length):
+            total += element(values, at)
+        values[run] = total
