@@ -7,6 +7,7 @@ a name of its own, which also covers everything else that the machine code depen
 
 import hashlib
 import pickle
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, update_wrapper
@@ -20,8 +21,9 @@ from llvmlite.binding import get_host_cpu_name
 
 from eigenlens import __version__
 
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _CACHE_ERRORS = (OSError, EOFError, pickle.UnpicklingError)
+_compiling = threading.Lock()
 
 
 def kernel(function: Any) -> Callable[..., Any]:
@@ -34,7 +36,9 @@ def kernel(function: Any) -> Callable[..., Any]:
     def call(*arguments: Any) -> Any:
         key = _types_of(arguments)
         if key not in compiled:
-            compiled[key] = _compile(function, tuple(map(numba.typeof, arguments)))
+            with _compiling:  # threads reach a kernel together, and each would load it
+                if key not in compiled:
+                    compiled[key] = _compile(function, tuple(map(numba.typeof, arguments)))
         return compiled[key](*arguments)
 
     return update_wrapper(call, function)
@@ -42,7 +46,11 @@ def kernel(function: Any) -> Callable[..., Any]:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A piece of a kernel, merged into its callers so that calling it costs nothing."""
-    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+    options: dict[str, Any] = {
+        "forceinline": True,
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+    }
     return numba.njit(error_model="numpy", **options)(function)
 
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from eigenlens._core.products import add_gram, for_rows, product
 from eigenlens._core.state import Saveable, expect, expect_array
 
 _FULL_ENOUGH = 0.03  # of entries non-zero, above which dense slabs beat a sparse product
@@ -63,9 +64,9 @@ class StoredMatrix(FeatureMatrix, Saveable):
     def with_arrays(self, arrays: Iterator[Any]) -> Self:
         """A matrix of this kind on other samples; it consumes as many arrays as it has."""
 
+    @abstractmethod
     def with_threads(self, n_jobs: int | None) -> Self:
-        """The same matrix, whose products use ``n_jobs`` threads if BLAS does not compute them."""
-        return self
+        """The same matrix, whose products use ``n_jobs`` threads."""
 
     def take(self, rows: np.ndarray) -> Self:
         taken = (array[rows] for array in self.arrays())
@@ -77,6 +78,7 @@ class ArrayMatrix(StoredMatrix):
     """A dense or CSR array of floats."""
 
     array: Any
+    n_jobs: int | None = 1
 
     def __post_init__(self) -> None:
         self.shape = self.array.shape
@@ -87,6 +89,9 @@ class ArrayMatrix(StoredMatrix):
     def with_arrays(self, arrays: Iterator[Any]) -> Self:
         return replace(self, array=next(arrays))
 
+    def with_threads(self, n_jobs: int | None) -> Self:
+        return replace(self, n_jobs=n_jobs)
+
     def check_state(self) -> None:
         values = self.array.data[None] if sparse.issparse(self.array) else self.array
         expect_array("a feature matrix", values, (None, None))
@@ -95,28 +100,34 @@ class ArrayMatrix(StoredMatrix):
         return self.array
 
     def dot(self, weights: np.ndarray) -> np.ndarray:
-        return self.array @ weights.astype(self.array.dtype, copy=False)
+        return self._times(self.array, weights)
 
     def transpose_dot(self, weights: np.ndarray) -> np.ndarray:
-        return self.array.T @ weights.astype(self.array.dtype, copy=False)
+        return self._times(self.array.T, weights)
 
     def gram(self, other: FeatureMatrix | None = None) -> np.ndarray:
         left, right = self.array, (self if other is None else other).to_array()
+        if other is None and _is_dense(self):
+            return add_gram(np.zeros((len(left), len(left)), left.dtype), left, self.n_jobs)
         are_sparse = sparse.issparse(left) and sparse.issparse(right)
         if not are_sparse or left.nnz < _FULL_ENOUGH * left.shape[0] * left.shape[1]:
             return dense(left @ right.T)
 
-        def product(columns: slice) -> np.ndarray:
+        def of_slab(columns: slice) -> np.ndarray:
             slab = left[:, columns].toarray()
             return slab @ (slab if right is left else right[:, columns].toarray()).T
 
         width = max(1, _SLAB_VALUES // max(left.shape[0], right.shape[0]))
-        return _total(product(slice(at, at + width)) for at in range(0, left.shape[1], width))
+        return _total(of_slab(slice(at, at + width)) for at in range(0, left.shape[1], width))
 
     def squared_norms(self) -> np.ndarray:
         if sparse.issparse(self.array):
             return np.ravel(self.array.power(2).sum(axis=1))
         return np.einsum("ij,ij->i", self.array, self.array)
+
+    def _times(self, array: Any, weights: np.ndarray) -> np.ndarray:
+        weights = weights.astype(array.dtype, copy=False)
+        return product(array, weights, self.n_jobs) if _is_dense(self) else array @ weights
 
 
 @dataclass(eq=False)
@@ -231,23 +242,28 @@ def merged(X: FeatureMatrix) -> FeatureMatrix:
     """The same matrix with each run of dense segments as one, whose products are one call."""
     if not isinstance(X, StackedMatrix):
         return X
-    segments: list[StoredMatrix] = []
-    factors: list[float] = []
-    for is_dense, pairs in groupby(X._scaled(), key=lambda pair: _is_dense(pair[0])):
-        run: list[Any] = list(pairs)
-        if is_dense:
-            width, dtype = (
-                sum(s.shape[1] for s, _ in run),
-                np.result_type(*(s.array for s, _ in run)),
-            )
-            array, start = np.empty((len(X), width), dtype), 0
-            for segment, factor in run:
-                np.multiply(segment.array, factor, out=array[:, start : start + segment.shape[1]])
-                start += segment.shape[1]
-            run = [(ArrayMatrix(array), 1.0)]
-        segments += [segment for segment, _ in run]
-        factors += [factor for _, factor in run]
+    pairs: list[tuple[StoredMatrix, float]] = []
+    for is_dense, run in groupby(X._scaled(), key=lambda pair: _is_dense(pair[0])):
+        own = list(run)
+        pairs += [(_joined(own), 1.0)] if is_dense else own
+    segments, factors = map(list, zip(*pairs, strict=True))
     return segments[0] if factors == [1.0] else StackedMatrix(segments, factors)
+
+
+def _joined(pairs: list[tuple[Any, float]], means: list[np.ndarray] | None = None) -> ArrayMatrix:
+    """Dense segments, less their ``means`` and times their factors, as one."""
+    arrays, n_jobs = [segment.array for segment, _ in pairs], pairs[0][0].n_jobs
+    edges = [*accumulate((array.shape[1] for array in arrays), initial=0)]
+    joined = np.empty((len(arrays[0]), edges[-1]), np.result_type(*arrays))
+
+    def fill(rows: slice) -> None:
+        for number, (array, (_, factor)) in enumerate(zip(arrays, pairs, strict=True)):
+            own = joined[rows, edges[number] : edges[number + 1]]
+            values = np.subtract(array[rows], means[number], out=own) if means else array[rows]
+            np.multiply(values, factor, out=own)
+
+    for_rows(fill, len(joined), n_jobs)
+    return ArrayMatrix(joined, n_jobs)
 
 
 def _is_dense(X: FeatureMatrix) -> bool:
@@ -281,8 +297,8 @@ def concatenate(
 
 def total_variance(X: FeatureMatrix) -> float:
     """The mean squared distance of the rows from their mean; 0 where that is only rounding."""
-    if isinstance(X, ArrayMatrix) and isinstance(X.array, np.ndarray):
-        return float((X.array - X.array[0]).var(axis=0).sum(dtype=np.float64))
+    if _is_dense(X):
+        X = ArrayMatrix(X.to_array() - X.to_array()[0])
     mean_square = float(X.squared_norms().mean(dtype=np.float64))
     mean = X.transpose_dot(np.full((len(X), 1), 1 / len(X)))
     variance = mean_square - float(np.square(mean, dtype=np.float64).sum())
@@ -290,20 +306,17 @@ def total_variance(X: FeatureMatrix) -> float:
 
 
 def centred(X: FeatureMatrix) -> tuple[Any, np.ndarray | None]:
-    """A dense matrix less its mean, and that mean; any other as it is, and None.
+    """A dense matrix less its mean, in one segment, and that mean; any other as it is, and None.
 
     Products of features far from 0 lose their differences to rounding. Counts are never that far.
     """
-    if isinstance(X, StackedMatrix):
-        segments, means = zip(*map(centred, X.segments), strict=True)
-        if any(mean is None for mean in means):
-            return X, None
-        scaled = [mean * factor for mean, factor in zip(means, X.factors, strict=True)]
-        return StackedMatrix(list(segments), X.factors), np.concatenate(scaled)
-    if not (isinstance(X, ArrayMatrix) and isinstance(X.array, np.ndarray)):
+    pairs = list(zip(*segments_of(X), strict=True))
+    if not all(_is_dense(segment) for segment, _ in pairs):
         return X, None
-    mean = X.array.mean(axis=0, dtype=np.float64).astype(X.array.dtype)
-    return ArrayMatrix(X.array - mean), mean
+    arrays = (segment.array for segment, _ in pairs)
+    means = [array.mean(axis=0, dtype=np.float64).astype(array.dtype) for array in arrays]
+    scaled = [mean * factor for mean, (_, factor) in zip(means, pairs, strict=True)]
+    return _joined(pairs, means), np.concatenate(scaled)
 
 
 def as_feature_matrix(X: Any) -> FeatureMatrix:

@@ -6,7 +6,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ContextDecorator, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from itertools import chain, islice
@@ -157,7 +157,7 @@ def _run_in_worker(function: Callable[[Chunk], Result], chunk: Chunk) -> Result:
         _in_worker.reset(token)
 
 
-class _SerialBlas:
+class _SerialBlas(ContextDecorator):
     """BLAS's thread count is global, so overlapping users share one limit, lifted by the last."""
 
     def __init__(self) -> None:
@@ -182,7 +182,7 @@ _serial_blas = _SerialBlas()
 
 
 def serial_blas() -> _SerialBlas:
-    """A context in which BLAS uses one thread, so that it does not compete with our own."""
+    """A context, or decorator, in which BLAS has one thread and does not compete with ours."""
     return _serial_blas
 
 

@@ -12,9 +12,11 @@ import sys
 def main() -> None:
     """Run the command line as a process of its own."""
     # Importing makes a million objects that live to the end, and each collection walks them all.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     # A notebook hands down its own back end, and Matplotlib refuses one that is not installed here.
     os.environ["MPLBACKEND"] = "agg"
+    # Idle BLAS threads would spin for a tenth of a second, on cores that our own need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
     for stream in ("stdout", "stderr"):
         if getattr(sys, stream) is None:  # closed by whoever started us
             setattr(sys, stream, open(os.devnull, "w"))  # noqa: PTH123, SIM115

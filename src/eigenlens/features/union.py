@@ -9,7 +9,7 @@ import numpy as np
 from eigenlens._core.devices import batch_factor
 from eigenlens._core.errors import InputError
 from eigenlens._core.matrix import StackedMatrix, concatenate, stack, total_variance
-from eigenlens._core.parallel import even_size, map_chunks
+from eigenlens._core.parallel import even_size, map_chunks, serial_blas
 from eigenlens._core.state import Saveable, expect, expect_array, expect_type
 from eigenlens.features.base import Extractor, sample_size
 from eigenlens.images.preprocess import Preprocessor, Sizing, resize_all
@@ -42,6 +42,7 @@ class WeightedUnion(Saveable):
         singles = [[number] for number in range(len(self.extractors))]
         list(map_chunks(fit, singles, n_jobs=n_jobs, task="Learning filters", total=len(singles)))
 
+    @serial_blas()
     def __call__(self, images: list[np.ndarray]) -> StackedMatrix:
         """The features of images that the preprocessor has read."""
         pairs = zip(self.extractors, resize_all(images, self.sizings), strict=True)

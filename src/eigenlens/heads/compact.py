@@ -19,6 +19,7 @@ from eigenlens._core.matrix import (
     total_variance,
 )
 from eigenlens._core.parallel import serial_blas
+from eigenlens._core.products import add_gram, for_rows, product
 from eigenlens._core.state import expect, expect_array, expect_type
 from eigenlens.heads.base import Head
 from eigenlens.heads.folds import balanced_blocks, one_held_out_fold, spread_sample
@@ -150,11 +151,12 @@ class CompactRidgeClassifier(Head):
         rows, held = _landmarks_and_held_fold(labels, groups)
         is_exact = len(rows) == len(X)
         landmarks = X if is_exact and not _is_halved(X) else X.take(rows)
-        strength, landmarks = self._strength(landmarks, is_exact), merged(landmarks)
-        linear = _LinearKernel(landmarks, _check_nuisance(nuisance, X.shape[1]))
-        self._fit_projection(linear, landmarks, strength)
         self.n_directions_ = _N_DIRECTIONS if is_exact else _MORE_DIRECTIONS
-        hidden = self._hidden(landmarks)
+        with serial_blas():
+            strength = self._strength(landmarks, is_exact)
+            linear = _LinearKernel(landmarks, _check_nuisance(nuisance, X.shape[1]), self.n_jobs)
+            self._fit_projection(linear, strength)
+            hidden = self._hidden(linear.centred_dot(self.projection_.array), self.n_jobs)
         hidden_mean, share = hidden.mean(axis=0), _RANDOM_SHARE if is_exact else _MORE_RANDOM_SHARE
         scales = _hidden_scales(hidden, len(self.centre_), strength, share)
         priors = np.bincount(labels, weights) / weights.sum()
@@ -163,22 +165,25 @@ class CompactRidgeClassifier(Head):
 
         def design(chunk: FeatureMatrix) -> np.ndarray:
             chunk = merged(chunk)
-            own = (self._hidden(chunk) - hidden_mean) * scales
+            own = (self._hidden(self._components(chunk)) - hidden_mean) * scales
             return np.hstack([linear(chunk), own, np.ones((len(own), 1), np.float32)])
 
         if is_exact:
             hidden -= hidden_mean
             hidden *= scales
-            solved = _solve_exactly(linear.gram, hidden, targets, labels, groups, weights, alphas)
+            gram = add_gram(linear.gram, hidden, self.n_jobs)
+            solved = _solve_exactly(gram, targets, labels, groups, weights, alphas, self.n_jobs)
             duals = solved.coefficients
-            hidden_weights, constant = hidden.T @ duals, duals.sum(axis=0)
+            with serial_blas():
+                hidden_weights, constant = hidden.T @ duals, duals.sum(axis=0)
         else:
             solver = Nystroem(X, targets, weights, design, linear.gram, held, self.n_jobs)
             solved = solver.solve(alphas)
             duals, hidden_weights, (constant,) = np.split(solved.coefficients, [len(rows), -1])
-        self.weights_ = Quantised.of(linear.weights(duals), np.int16)
-        self.hidden_weights_ = Quantised.of(hidden_weights * scales[:, None], np.int16)
-        at_mean = linear.mean @ self.weights_.array + hidden_mean @ self.hidden_weights_.array
+        with serial_blas():
+            self.weights_ = Quantised.of(linear.weights(duals), np.int16)
+            self.hidden_weights_ = Quantised.of(hidden_weights * scales[:, None], np.int16)
+            at_mean = linear.mean @ self.weights_.array + hidden_mean @ self.hidden_weights_.array
         self.alpha_, self.intercept_ = solved.alpha, priors + constant - at_mean
         self.held_out_scores_ = solved.held_out + priors
         self.held_out_scores_[~can_be_validated(labels, groups)] = np.nan
@@ -206,24 +211,36 @@ class CompactRidgeClassifier(Head):
         narrow_share = 1 - in_wide / (in_all or 1)
         return _NONLINEARITY * narrow_share**3 if narrow_share > 0.5 else 0.0
 
-    def _fit_projection(self, linear: "_LinearKernel", X: FeatureMatrix, strength: float) -> None:
-        n_samples, n_features = X.shape
+    def _fit_projection(self, linear: "_LinearKernel", strength: float) -> None:
+        n_samples, n_features = linear.landmarks.shape
         most = min(self.n_components, n_samples // 2, n_features, _PROJECTION_VALUES // n_features)
-        duals = _principal_duals(linear.gram, most if strength else 0)
+        duals = _principal_duals(linear.gram, most if strength else 0, self.n_jobs)
         self.projection_ = Quantised.of(linear.weights(duals), np.int8)
         self.centre_ = (linear.mean @ self.projection_.array).astype(np.float32)
 
-    def _hidden(self, X: FeatureMatrix) -> np.ndarray:
-        """``z``, the principal components at unit length, and ``|z . u|`` for random ``u``."""
+    def _components(self, X: FeatureMatrix) -> np.ndarray:
         if not len(self.centre_):
             return np.empty((len(X), 0), np.float32)
-        points = X.dot(self.projection_.array) - self.centre_
-        points /= np.sqrt(np.einsum("ij,ij->i", points, points) + 1e-6)[:, None]
-        return np.hstack([points, np.abs(points @ self.directions())])
+        return X.dot(self.projection_.array) - self.centre_
+
+    def _hidden(self, components: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
+        """``z``, the principal components at unit length, and ``|z . u|`` for random ``u``."""
+        n_rows, size = components.shape
+        if not size:
+            return components
+        hidden = np.empty((n_rows, size + self.n_directions_), components.dtype)
+        lengths = np.sqrt(np.einsum("ij,ij->i", components, components) + 1e-6)
+        hidden[:, :size] = components / lengths[:, None]
+
+        def fill(rows: slice) -> None:
+            np.abs(hidden[rows, :size] @ self.directions(), out=hidden[rows, size:])
+
+        for_rows(fill, n_rows, n_jobs)
+        return hidden
 
     def _scores(self, X: FeatureMatrix) -> np.ndarray:
         X = merged(X)
-        hidden = self._hidden(X) @ self.hidden_weights_.array
+        hidden = self._hidden(self._components(X)) @ self.hidden_weights_.array
         return X.dot(self.weights_.array) + hidden + self.intercept_
 
 
@@ -237,17 +254,18 @@ def _random_directions(n_components: int, n_directions: int) -> np.ndarray:
 class _LinearKernel:
     """Products with the landmarks: centred, with the nuisance shrunk, at a total variance of 1."""
 
-    def __init__(self, landmarks: FeatureMatrix, nuisance: np.ndarray) -> None:
-        self.landmarks, self.origin = centred(landmarks)
+    def __init__(self, landmarks: Any, nuisance: np.ndarray, n_jobs: int | None) -> None:
+        landmarks, self.origin = centred(landmarks.with_threads(n_jobs))
+        self.landmarks, self.n_jobs = merged(landmarks), n_jobs
         shares = np.full((len(landmarks), 1), 1 / len(landmarks))
         mean = landmarks.transpose_dot(shares)[:, 0] if self.origin is None else self.origin
         self.mean = mean.astype(np.float64)
         gram = self.landmarks.gram()
         variance = gram.diagonal().mean(dtype=np.float64) - gram.mean(dtype=np.float64)
         is_rounding = variance <= 200 * np.finfo(gram.dtype).eps * gram.diagonal().mean()
-        self.removal = removal(nuisance @ nuisance.T, nuisance, variance)
+        self.removal = removal(ArrayMatrix(nuisance, n_jobs).gram(), nuisance, variance, n_jobs)
         self.removed = self._remove(self.landmarks)
-        gram -= self.removed @ self.removed.T
+        add_gram(gram, self.removed, n_jobs, subtract=True)
         self.column_means = gram.mean(axis=0, dtype=np.float64).astype(gram.dtype)
         left = float(gram.diagonal().mean(dtype=np.float64) - self.column_means.mean())
         self.scale = 0.0 if is_rounding or left < 1e-25 else 1 / left
@@ -262,7 +280,15 @@ class _LinearKernel:
         if not duals.size:
             return np.empty((len(self.mean), 0), np.float32)
         weights = self.landmarks.transpose_dot((duals - duals.mean(axis=0)) * self.scale)
-        return weights - self.removal.T @ (self.removal @ weights)
+        removed = product(self.removal, weights, self.n_jobs)
+        return weights - product(self.removal.T, removed, self.n_jobs)
+
+    def centred_dot(self, weights: np.ndarray) -> np.ndarray:
+        """The landmarks less their mean, times (features, outputs) weights."""
+        if not weights.size:
+            return np.empty((len(self.gram), 0), np.float32)
+        products = self.landmarks.dot(weights)
+        return products - products.mean(axis=0)
 
     def _remove(self, X: FeatureMatrix) -> np.ndarray:
         return X.dot(self.removal.T) if len(self.removal) else np.empty((len(X), 0), np.float32)
@@ -274,14 +300,17 @@ class _LinearKernel:
         return products
 
 
-def _principal_duals(gram: np.ndarray, n_components: int) -> np.ndarray:
+def _principal_duals(gram: np.ndarray, n_components: int, n_jobs: int | None) -> np.ndarray:
     """Coefficients of the leading components, by subspace iteration, and partly whitened."""
     basis = np.random.default_rng(0).standard_normal((len(gram), n_components)).astype(gram.dtype)
+    if not n_components:
+        return basis
     for _ in range(3):
-        basis = (gram @ basis).astype(np.float64)  # repeated samples make its columns dependent
+        basis = np.float64(product(gram, basis, n_jobs))  # repeated samples make it dependent
         basis = (basis @ whitening(basis.T @ basis, 1e-12).T).astype(gram.dtype)
-    duals = basis @ whitening(basis.T @ (gram @ basis), 1e-5 * len(gram)).T
-    components = gram @ duals.astype(gram.dtype)
+    images = product(gram, basis, n_jobs)
+    mixing = whitening(basis.T @ images, 1e-5 * len(gram)).T
+    duals, components = basis @ mixing, images @ mixing.astype(gram.dtype)
     variances, axes = np.linalg.eigh(np.float64(components.T @ components) / len(gram))
     return duals @ (axes * (variances + 1e-4) ** -_EVENING) @ axes.T
 
@@ -307,22 +336,20 @@ def _landmarks_and_held_fold(
 
 
 def _solve_exactly(
-    linear: np.ndarray,
-    hidden: np.ndarray,
+    gram: np.ndarray,
     targets: np.ndarray,
     labels: np.ndarray,
     groups: np.ndarray,
     weights: np.ndarray,
     alphas: tuple[float, ...],
+    n_jobs: int | None,
 ) -> Any:
     """The penalty is chosen on a sample, since each try costs a factorisation."""
-    gram = hidden @ hidden.T
-    gram += linear
     gram += 1  # the intercept, without which centred rows would give a left-out one away
 
     def ridge_on(rows: Any, own: np.ndarray) -> Any:
         blocks = balanced_blocks(labels[rows], groups[rows])
-        return partial(ExactRidge, own, targets[rows], blocks, weights=weights[rows])
+        return partial(ExactRidge, own, targets[rows], blocks, weights=weights[rows], n_jobs=n_jobs)
 
     if len(alphas) > 1:
         rows = spread_sample(labels, max(_ALPHA_SAMPLE, 4 * targets.shape[1]))

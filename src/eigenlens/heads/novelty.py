@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from eigenlens._core.matrix import FeatureMatrix, Quantised, centred, merged
+from eigenlens._core.parallel import serial_blas
 from eigenlens._core.state import Saveable, expect, expect_array, expect_type
 from eigenlens.heads.folds import held_out_folds, spread_sample
 from eigenlens.heads.kernel import Kernel
@@ -91,6 +92,7 @@ class Novelty(Saveable):
         expect(isinstance(self.threshold, float) and self.threshold > 1e-9, "a bad threshold")
 
 
+@serial_blas()
 def fit_novelty(
     features: FeatureMatrix, labels: np.ndarray, groups: np.ndarray
 ) -> tuple[Novelty, np.ndarray]:

@@ -5,16 +5,18 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky, get_lapack_funcs
+from scipy.linalg import cho_solve, cholesky, get_lapack_funcs, lu_factor, lu_solve
 
 from eigenlens._core.errors import InputError
 from eigenlens._core.matrix import FeatureMatrix
-from eigenlens._core.parallel import even_size, map_chunks, spans
+from eigenlens._core.parallel import even_size, map_chunks, serial_blas, spans
+from eigenlens._core.products import add_gram
 from eigenlens._core.progress import reporting
 
 ALPHAS = (1e-3, 1e-2, 1e-1, 1.0, 10.0)
 _ROWS_AT_ONCE = 1024
 _ROWS_A_SUM = 4096
+_LARGE_GROUP = 128
 
 
 class RidgeFit(NamedTuple):
@@ -31,7 +33,7 @@ def _shifted_cholesky(matrix: np.ndarray, shift: Any, dtype: Any) -> np.ndarray:
     return cholesky(shifted.T, lower=True, overwrite_a=True, check_finite=False)
 
 
-def _inverse_root(matrix: np.ndarray, shift: Any, dtype: Any) -> np.ndarray:
+def inverse_root(matrix: np.ndarray, shift: Any, dtype: Any) -> np.ndarray:
     """``R`` such that ``R @ R.T`` is the inverse of the shifted matrix."""
     factor = _shifted_cholesky(matrix, shift, dtype)
     return get_lapack_funcs("trtri", (factor,))(factor, lower=True, overwrite_c=True)[0].T
@@ -51,21 +53,33 @@ class ExactRidge:
         groups: np.ndarray,
         alpha: float,
         weights: Any = 1.0,
+        n_jobs: int | None = 1,
     ) -> None:
-        self.root = _inverse_root(gram, alpha / weights, gram.dtype)  # G = root @ root.T
-        self.alpha, self.targets = alpha, targets
-        self.coefficients = self.root @ (self.root.T @ targets.astype(gram.dtype))
+        self.root = inverse_root(gram, alpha / weights, gram.dtype)  # G = root @ root.T
+        self.alpha, self.targets, self.n_jobs = alpha, targets, n_jobs
+        with serial_blas():
+            self.coefficients = self.root @ (self.root.T @ targets.astype(gram.dtype))
         self.held_out = self.leave_out(groups)
         self.error = float((np.square(targets - self.held_out).mean(axis=1) * weights).mean())
 
+    @serial_blas()
     def leave_out(self, groups: np.ndarray) -> np.ndarray:
         """Each sample's scores from the solution without its group."""
         residuals = self.coefficients / np.einsum("ij,ij->i", self.root, self.root)[:, None]
         order, counts = np.argsort(groups, kind="stable"), np.bincount(groups)
         for size in np.unique(counts[counts > 1]):  # groups of one size are solved together
             rows = order[counts[groups[order]] == size].reshape(-1, size)
-            roots = self.root[rows]
-            residuals[rows] = np.linalg.solve(roots @ roots.mT, self.coefficients[rows])
+            if size < _LARGE_GROUP:
+                roots = self.root[rows]
+                residuals[rows] = np.linalg.solve(roots @ roots.mT, self.coefficients[rows])
+                continue
+            for own in rows:
+                block = add_gram(
+                    np.zeros((size, size), self.root.dtype), self.root[own], self.n_jobs
+                )
+                residuals[own] = lu_solve(
+                    lu_factor(block, check_finite=False), self.coefficients[own]
+                )
         return self.targets - residuals
 
 
@@ -110,7 +124,7 @@ class Nystroem:
         self.X, self.targets, self.design, self.held, self.n_jobs = X, targets, design, held, n_jobs
         self.roots = np.sqrt(weights, dtype=np.float32)[:, None]
         # Without the shift, equal landmarks would make it singular.
-        self.whitening = _inverse_root(among_landmarks, 1e-3, np.float64).astype(np.float32)
+        self.whitening = inverse_root(among_landmarks, 1e-3, np.float64).astype(np.float32)
         self.normal: Any = 0.0
         self.right: Any = 0.0
         self.add(np.setdiff1d(np.arange(len(X)), held))

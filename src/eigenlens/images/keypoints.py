@@ -3,7 +3,8 @@
 import numpy as np
 
 from eigenlens._core.jit import inlined, kernel
-from eigenlens.images.resize import resize
+from eigenlens._core.simd import aligned_zeros
+from eigenlens.images.resize import resize_each
 
 SIDE = 64
 N_POINTS = 64
@@ -36,19 +37,18 @@ SKETCH = np.dtype(
 def sketch(images: list[np.ndarray]) -> np.ndarray:
     """One `SKETCH` record for each (H, W, C) image on a scale to 255."""
     sketches = outline(images)
-    thumbnails, points, codes = sketches["thumbnail"], sketches["points"], sketches["codes"]
-    levels = np.zeros((4, _WIDE * _WIDE), np.float32)
-    for i in range(len(images)):
-        _describe(thumbnails[i], levels, points[i], codes[i])
+    points, codes = np.zeros_like(sketches["points"]), np.zeros_like(sketches["codes"])
+    _describe_all(sketches["thumbnail"].copy(), points, codes)
+    sketches["points"], sketches["codes"] = points, codes
     return sketches
 
 
 def outline(images: list[np.ndarray]) -> np.ndarray:
     """Sketches without their blobs."""
     sketches = np.zeros(len(images), SKETCH)
-    smalls = np.stack([resize(image, (SIDE, SIDE)) for image in images])
+    smalls = np.array(resize_each(images, (SIDE, SIDE)), np.float32)
     n, n_channels = len(smalls), smalls.shape[3]
-    smalls = smalls.astype(np.float32).reshape(n, SIDE, -1)
+    smalls = smalls.reshape(n, SIDE, -1)
     # JPEG keeps luma far better than colour.
     shares = _LUMA if n_channels == 3 else np.full(n_channels, 1 / n_channels, np.float32)
     grey = (smalls.reshape(-1, n_channels) @ shares).reshape(n, -1)
@@ -63,6 +63,13 @@ def outline(images: list[np.ndarray]) -> np.ndarray:
 
 
 @kernel
+def _describe_all(thumbnails: np.ndarray, points: np.ndarray, codes: np.ndarray) -> None:
+    levels = aligned_zeros(4 * _WIDE * _WIDE).reshape(4, -1)
+    for image in range(len(thumbnails)):
+        _describe(thumbnails[image], levels, points[image], codes[image])
+
+
+@inlined
 def _describe(
     thumbnail: np.ndarray, levels: np.ndarray, points: np.ndarray, codes: np.ndarray
 ) -> None:

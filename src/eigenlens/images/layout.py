@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from eigenlens._core.jit import kernel
+
 _ROWS_AT_ONCE = 64  # bounds the float copies of a large image
 
 
@@ -77,6 +79,14 @@ def is_grey(image: np.ndarray) -> bool:
 def luma(image: np.ndarray) -> np.ndarray:
     """RGB as one channel (ITU-R 601), uint8 or float32. Equal channels keep their value."""
     if image.dtype == np.uint8:
-        weighted = image @ np.array([[19595], [38470], [7471]], np.uint32)
-        return ((weighted + 2**15) >> 16).astype(np.uint8)
+        grey = np.empty((*image.shape[:-1], 1), np.uint8)
+        _luma_levels(read_only(image.ravel()), grey.reshape(-1))
+        return grey
     return (image @ np.array([[0.299], [0.587], [0.114]])).astype(np.float32)
+
+
+@kernel
+def _luma_levels(pixels: np.ndarray, grey: np.ndarray) -> None:
+    for at in range(len(grey)):
+        red, green, blue = pixels[3 * at], pixels[3 * at + 1], pixels[3 * at + 2]
+        grey[at] = np.uint32(19595 * red + 38470 * green + 7471 * blue + 2**15) >> np.uint32(16)

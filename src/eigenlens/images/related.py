@@ -145,14 +145,18 @@ def _update_likest(
     codes: np.ndarray, order: np.ndarray, homes: np.ndarray, is_voter: np.ndarray, out: np.ndarray
 ) -> None:
     """Keep each voter's likest neighbour from another home: its distance, above its position."""
-    for place in range(len(order)):
-        i = order[place]
+    sorted_codes, sorted_homes = codes[order], homes[order]
+    best, places = np.full(len(order), _VOTING_BITS << 32), order.astype(np.int64)
+    for gap in range(1, min(_WINDOW + 1, len(order))):
+        n, next_codes, next_homes = len(order) - gap, sorted_codes[gap:], sorted_homes[gap:]
+        for own, other in ((best, places[gap:]), (best[gap:], places)):
+            for i in range(n):
+                is_home = sorted_homes[i] == next_homes[i]
+                distance = count_bits(sorted_codes[i] ^ next_codes[i]) + 64 * is_home
+                own[i] = min(own[i], distance << 32 | other[i])
+    for place, i in enumerate(order):
         if is_voter[i]:
-            best = out[i]
-            for j in order[max(place - _WINDOW, 0) : place + _WINDOW + 1]:
-                distance = count_bits(codes[i] ^ codes[j]) + 64 * (homes[i] == homes[j])
-                best = min(best, distance << 32 | j)
-            out[i] = best
+            out[i] = min(out[i], best[place])
 
 
 @kernel

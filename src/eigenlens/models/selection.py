@@ -7,7 +7,7 @@ from scipy.special import log_softmax
 
 from eigenlens._core.inputs import can_be_validated
 from eigenlens._core.matrix import StackedMatrix, centred, concatenate, merged
-from eigenlens._core.parallel import map_chunks
+from eigenlens._core.parallel import map_chunks, serial_blas
 from eigenlens.features.union import WeightedUnion
 from eigenlens.heads.folds import balanced_blocks, spread_sample
 from eigenlens.heads.nuisance import removal
@@ -43,6 +43,7 @@ class _Trial(NamedTuple):
     n_errors: int
 
 
+@serial_blas()
 def select_features(
     plan: Plan,
     data: TrainingSet,
@@ -63,7 +64,7 @@ def select_features(
         perturbed = [copies.extract(plan.union, first, n_jobs)] if first else []
         grams = _grams(plan, tried, perturbed, n_jobs)
         labels, groups = data.labels[rows], data.groups[rows]
-        start, weights = _best_blend(grams, plan.starts, labels, groups, n_jobs)
+        start, weights = _best_blend(grams, plan, labels, groups, n_jobs)
         weights = {name: weights[name] for name in plan.names if name in weights}
         known = rows, plan.union.segments(tried, plan.numbers(weights))
         perturbed = [plan.union.segments(own, plan.numbers(weights)) for own in perturbed]
@@ -90,34 +91,34 @@ def _selection_sample(labels: np.ndarray) -> np.ndarray:
 
 def _grams(
     plan: Plan, sample: StackedMatrix, perturbed: list[StackedMatrix], n_jobs: int | None
-) -> dict[str, np.ndarray]:
+) -> np.ndarray:
     """For each extractor, the products among the centred sample and its copies' differences."""
-    shares, n_samples = plan.union.by_extractor(sample), len(sample)
+    n_samples = len(sample)
 
     def gram_of(numbers: list[int]) -> np.ndarray:
-        own = shares[numbers[0]]
+        (own,) = plan.union.subset(numbers).by_extractor(plan.union.segments(sample, numbers))
         pieces = [own, *(plan.union.segments(copies, numbers) for copies in perturbed)]
         both = concatenate(pieces, sum(map(len, pieces)))
-        gram = centred(merged(StackedMatrix(both.segments, own.factors)))[0].gram()
+        gram = merged(centred(StackedMatrix(both.segments, own.factors))[0]).gram()
         originals = np.arange(len(gram) - n_samples) % n_samples
         for view in (gram, gram.T):
             view[n_samples:] -= view[originals]
             view[:n_samples] -= view[:n_samples].mean(axis=0)
         return gram
 
-    singles = [[number] for number in range(len(shares))]
-    return dict(zip(plan.names, map_chunks(gram_of, singles, n_jobs=n_jobs), strict=True))
+    singles = [[number] for number in range(len(plan.names))]
+    return np.array(list(map_chunks(gram_of, singles, n_jobs=n_jobs)), np.float32)
 
 
 def _best_blend(
-    grams: dict[str, np.ndarray],
-    starts: dict[str, Weights],
+    grams: np.ndarray,
+    plan: Plan,
     labels: np.ndarray,
     groups: np.ndarray,
     n_jobs: int | None,
 ) -> tuple[str, Weights]:
-    """The best of ``starts``, with whatever other extractors clearly improve it."""
-    default, *others = starts.items()
+    """The best of the plan's starts, with whatever other extractors clearly improve it."""
+    default, *others = plan.starts.items()
     labels, n = np.unique(labels, return_inverse=True)[1], len(labels)
     judged = can_be_validated(labels, groups)
     if not judged.any():
@@ -127,9 +128,11 @@ def _best_blend(
     blocks = balanced_blocks(labels, groups)
 
     def judge(candidate: tuple[str, Weights]) -> _Trial:
-        both = sum(np.float32(weight) * grams[name] for name, weight in candidate[1].items())
-        removed = removal(both[n:, n:], both[n:, :n], 1.0)  # type: ignore[index]
-        gram = both[:n, :n] - removed.T @ removed  # type: ignore[index]
+        both = np.tensordot(
+            np.float32([candidate[1].get(name, 0) for name in plan.names]), grams, 1
+        )
+        removed = removal(both[n:, n:], both[n:, :n], 1.0)
+        gram = both[:n, :n] - removed.T @ removed
         gram = gram / max(gram.diagonal().mean(), 1e-3) + 1
         scores, truth = ExactRidge(gram, targets, blocks, _ALPHA).held_out[judged], labels[judged]
         return _Trial(
@@ -143,7 +146,7 @@ def _best_blend(
 
     best = improve(judge(default), others)
     for _ in range(_MAX_ADDITIONS):
-        blends = [_add(best.weights, name, share) for name in grams for share in _SHARES]
+        blends = [_add(best.weights, name, share) for name in plan.names for share in _SHARES]
         best, before = improve(best, [(best.name, blend) for blend in blends]), best
         if best is before:
             break

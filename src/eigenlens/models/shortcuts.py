@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL.Image import Resampling
 
+from eigenlens._core.parallel import serial_blas
 from eigenlens.heads.folds import spread_sample
 from eigenlens.images import artefacts
 from eigenlens.images.decode import Decoded
@@ -65,6 +66,7 @@ class Shortcut:
         return _KINDS[self.kind].quality
 
 
+@serial_blas()
 def find_shortcuts(
     found: Scan, labels: np.ndarray, sensitive_to: Collection[str] = ()
 ) -> list[Shortcut]:

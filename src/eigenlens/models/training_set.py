@@ -8,7 +8,7 @@ import numpy as np
 
 from eigenlens._core.errors import InputError
 from eigenlens._core.inputs import check_groups, check_labels, check_weights
-from eigenlens._core.parallel import map_chunks
+from eigenlens._core.parallel import map_chunks, serial_blas
 from eigenlens.images.fingerprints import Fingerprints, take_fingerprints
 from eigenlens.images.keypoints import SKETCH, sketch
 from eigenlens.images.preprocess import Preprocessor
@@ -40,6 +40,7 @@ class TrainingSet:
         return np.concatenate([[True], (digests[1:] != digests[:-1]) | (labels[1:] != labels[:-1])])
 
 
+@serial_blas()
 def read_training_set(
     source: ImageSource,
     y: Any,

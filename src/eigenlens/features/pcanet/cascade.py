@@ -155,16 +155,16 @@ def _batch_moments(
 
 def _contrast_levels(cascade: Cascade, images: list[np.ndarray]) -> np.ndarray:
     """A high quantile of the size of each part of each last response."""
-    n_filters, sizes = len(cascade.banks[-1]), []
+    n_filters, sizes, centres = len(cascade.banks[-1]), [], []
     for image in images[:128]:
         top, left = (max(0, (length - 32) // 2) for length in image.shape[1:])
-        centre = image[None, :, top : top + 32, left : left + 32]
-        maps = cascade.maps(centre, len(cascade.banks))[0, 0]
-        if min(centre.shape[2:]) > 8:  # the zero padding is no edge of the picture
+        centres.append(image[:, top : top + 32, left : left + 32])
+    for run in batches(centres, 16 * math.prod(map(len, cascade.banks))):
+        maps = cascade.maps(np.array(run), len(cascade.banks))
+        if min(maps.shape[-2:]) > 8:  # the zero padding is no edge of the picture
             maps = maps[..., 2:-2, 2:-2]
-        maps = np.moveaxis(maps.reshape(-1, n_filters, *maps.shape[1:]), 0, 2)
-        maps = maps.reshape(n_filters, maps.shape[1], -1)
-        sizes.append(
-            np.abs(maps[..., :: maps.shape[2] * len(images[:128]) // _CONTRAST_SAMPLE | 1])
-        )
+        maps = np.moveaxis(maps.reshape(len(run), -1, n_filters, *maps.shape[3:]), (0, 1), (2, 3))
+        maps = maps.reshape(*maps.shape[:3], -1)
+        step = maps.shape[3] * len(centres) // _CONTRAST_SAMPLE | 1
+        sizes.append(np.abs(maps[..., ::step]).reshape(*maps.shape[:2], -1))
     return np.quantile(np.concatenate(sizes, axis=2), _CONTRAST_QUANTILE, axis=2)
