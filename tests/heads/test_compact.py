@@ -32,7 +32,7 @@ def quadrants(n, seed):
 def test_curved_classes_are_learned_and_honestly_judged(monkeypatch, exact_samples):
     monkeypatch.setattr(compact, "_EXACT_SAMPLES", exact_samples)
     monkeypatch.setattr(compact, "_LANDMARKS", 50)
-    monkeypatch.setattr(compact, "_MORE_DIRECTIONS", 200)
+    monkeypatch.setattr(compact, "_N_DIRECTIONS", 200)
     points, labels = quadrants(400, 0)
     head = CompactRidgeClassifier().fit(points, labels)
     accuracy, judged = head.score(*quadrants(1000, 1)), ~np.isnan(head.held_out_scores_[:, 0])

@@ -18,22 +18,24 @@ from eigenlens._core.matrix import (
     segments_of,
     total_variance,
 )
-from eigenlens._core.parallel import serial_blas
+from eigenlens._core.parallel import map_chunks, serial_blas
 from eigenlens._core.products import add_gram, for_rows, product
 from eigenlens._core.state import expect, expect_array, expect_type
 from eigenlens.heads.base import Head
-from eigenlens.heads.folds import balanced_blocks, one_held_out_fold, spread_sample
+from eigenlens.heads.folds import LEAST_GROUPS, balanced_blocks, one_held_out_fold, spread_sample
 from eigenlens.heads.kernel import MANY_FEATURES
+from eigenlens.heads.neighbourhoods import neighbourhood_means
 from eigenlens.heads.nuisance import removal, whitening
 from eigenlens.heads.ridge import ExactRidge, Nystroem, best_fit
 
+GAMMA = 4.5  # of the Gaussian kernel around a prototype
 _ALPHAS = (0.02, 0.1, 0.5, 2.5)
 _EXACT_SAMPLES, _LANDMARKS, _ALPHA_SAMPLE = 4096, 2048, 512
 _PROJECTION_VALUES = 2**20
-_N_DIRECTIONS, _MORE_DIRECTIONS = 2048, 4096  # the second for many samples
+_N_DIRECTIONS, _PROTOTYPES = 2048, 2048
 _NONLINEARITY = 0.6
 _EVENING = 0.2  # the power of a component's variance that it is divided by; 0.5 would whiten
-_RANDOM_SHARE, _MORE_RANDOM_SHARE = 0.45, 1.5  # their variance, beside that of the components
+_RANDOM_SHARE, _NEARNESS_SHARE = 0.45, 12.0  # beside the variance of the components
 
 
 class CompactRidgeClassifier(Head):
@@ -44,7 +46,8 @@ class CompactRidgeClassifier(Head):
 
     It is about as accurate as `KernelRidgeClassifier`, but holds weights where that holds the
     training samples. Up to 4,096 samples it is exact, and validates itself by leave-one-out. Beyond
-    that its time is linear in the samples, and it holds one fold of them out.
+    that its time is linear in the samples, and it holds one fold of them out. It then also has a
+    Gaussian kernel on up to 2,048 prototypes, each a mean of four samples from different groups.
 
     Parameters
     ----------
@@ -128,11 +131,11 @@ class CompactRidgeClassifier(Head):
 
     def check_state(self) -> None:
         expect_classes(self.classes_)
-        for name in ("weights_", "projection_", "hidden_weights_"):
+        for name in ("weights_", "projection_", "prototypes_", "hidden_weights_"):
             expect_type(name, getattr(self, name), Quantised)
         n_classes, (n_features, n_components) = len(self.classes_), self.projection_.shape
-        expect(self.n_directions_ in (_N_DIRECTIONS, _MORE_DIRECTIONS), "other random features")
-        n_hidden = n_components + self.n_directions_ if n_components else 0
+        expect(self.prototypes_.shape[0] == n_components, "the prototypes do not fit")
+        n_hidden = sum(self.prototypes_.shape) + _N_DIRECTIONS if n_components else 0
         expect(n_features == self.n_features_in_ and n_components <= 1024, "a bad projection")
         expect(self.weights_.shape == (n_features, n_classes), "the weights have another shape")
         expect(self.hidden_weights_.shape == (n_hidden, n_classes), "the hidden weights do not fit")
@@ -148,17 +151,16 @@ class CompactRidgeClassifier(Head):
         nuisance: Any = None,
         batches: Any = None,
     ) -> None:
-        rows, held = _landmarks_and_held_fold(labels, groups)
-        is_exact = len(rows) == len(X)
+        is_exact = len(X) <= _EXACT_SAMPLES
+        rows, members, held = _landmarks_members_and_held(labels, groups, is_exact)
         landmarks = X if is_exact and not _is_halved(X) else X.take(rows)
-        self.n_directions_ = _N_DIRECTIONS if is_exact else _MORE_DIRECTIONS
         with serial_blas():
             strength = self._strength(landmarks, is_exact)
             linear = _LinearKernel(landmarks, _check_nuisance(nuisance, X.shape[1]), self.n_jobs)
             self._fit_projection(linear, strength)
+            self._fit_prototypes(X, members, labels, groups)
             hidden = self._hidden(linear.centred_dot(self.projection_.array), self.n_jobs)
-        hidden_mean, share = hidden.mean(axis=0), _RANDOM_SHARE if is_exact else _MORE_RANDOM_SHARE
-        scales = _hidden_scales(hidden, len(self.centre_), strength, share)
+        hidden_mean, scales = hidden.mean(axis=0), self._hidden_scales(hidden, strength)
         priors = np.bincount(labels, weights) / weights.sum()
         targets = (labels[:, None] == np.arange(len(priors))) - priors
         alphas = _ALPHAS if self.alpha is None else (float(self.alpha),)
@@ -177,8 +179,8 @@ class CompactRidgeClassifier(Head):
             with serial_blas():
                 hidden_weights, constant = hidden.T @ duals, duals.sum(axis=0)
         else:
-            solver = Nystroem(X, targets, weights, design, linear.gram, held, self.n_jobs)
-            solved = solver.solve(alphas)
+            kernels = [linear.gram, self._nearness(self.prototypes_.array.T)]
+            solved = Nystroem(X, targets, weights, design, kernels, held, self.n_jobs).solve(alphas)
             duals, hidden_weights, (constant,) = np.split(solved.coefficients, [len(rows), -1])
         with serial_blas():
             self.weights_ = Quantised.of(linear.weights(duals), np.int16)
@@ -196,7 +198,7 @@ class CompactRidgeClassifier(Head):
 
         :meta private:
         """
-        return _random_directions(len(self.centre_), int(self.n_directions_))
+        return _random_directions(len(self.centre_), _N_DIRECTIONS)
 
     def _strength(self, X: FeatureMatrix, is_exact: bool) -> float:
         """With few samples, aligned images are told apart best along straight lines."""
@@ -223,20 +225,43 @@ class CompactRidgeClassifier(Head):
             return np.empty((len(X), 0), np.float32)
         return X.dot(self.projection_.array) - self.centre_
 
+    def _fit_prototypes(
+        self, X: FeatureMatrix, rows: np.ndarray, labels: np.ndarray, groups: np.ndarray
+    ) -> None:
+        means = np.empty((0, len(self.centre_)), np.float32)
+        if len(rows) and len(self.centre_):
+            chunks = np.array_split(rows, len(rows) // _ALPHA_SAMPLE + 1)
+            found = map_chunks(
+                lambda own: self._components(X.take(own)), chunks, n_jobs=self.n_jobs
+            )
+            means = neighbourhood_means(_unit_rows(np.vstack([*found])), labels[rows], groups[rows])
+        self.prototypes_ = Quantised.of(means.T, np.int8)
+
+    def _nearness(self, points: np.ndarray) -> np.ndarray:
+        """A Gaussian kernel with each prototype, for points of unit length."""
+        return np.exp(GAMMA * (points @ self.prototypes_.array - 1))
+
     def _hidden(self, components: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
-        """``z``, the principal components at unit length, and ``|z . u|`` for random ``u``."""
-        n_rows, size = components.shape
-        if not size:
+        """Of the components ``z``, at unit length: nearness, ``z``, and random ``|z . u|``."""
+        if not components.shape[1]:
             return components
-        hidden = np.empty((n_rows, size + self.n_directions_), components.dtype)
-        lengths = np.sqrt(np.einsum("ij,ij->i", components, components) + 1e-6)
-        hidden[:, :size] = components / lengths[:, None]
+        points, edges = _unit_rows(components), np.cumsum(self.prototypes_.shape[::-1])
+        hidden = np.empty((len(points), edges[1] + _N_DIRECTIONS), points.dtype)
 
         def fill(rows: slice) -> None:
-            np.abs(hidden[rows, :size] @ self.directions(), out=hidden[rows, size:])
+            near, own, random = np.split(hidden[rows], edges, axis=1)
+            near[:], own[:] = self._nearness(points[rows]), points[rows]
+            np.abs(points[rows] @ self.directions(), out=random)
 
-        for_rows(fill, n_rows, n_jobs)
+        for_rows(fill, len(points), n_jobs)
         return hidden
+
+    def _hidden_scales(self, hidden: np.ndarray, strength: float) -> np.ndarray:
+        spread = float(hidden[:_ALPHA_SAMPLE, -_N_DIRECTIONS:].var(axis=0).sum())
+        shares = np.full(hidden.shape[1], strength, np.float32)
+        shares[: self.prototypes_.shape[1]] *= _NEARNESS_SHARE
+        shares[-_N_DIRECTIONS:] *= _RANDOM_SHARE / max(spread, 1.0)
+        return np.sqrt(shares)
 
     def _scores(self, X: FeatureMatrix) -> np.ndarray:
         X = merged(X)
@@ -315,24 +340,22 @@ def _principal_duals(gram: np.ndarray, n_components: int, n_jobs: int | None) ->
     return duals @ (axes * (variances + 1e-4) ** -_EVENING) @ axes.T
 
 
-def _hidden_scales(
-    hidden: np.ndarray, n_components: int, strength: float, share: float
-) -> np.ndarray:
-    scales = np.full(hidden.shape[1], np.sqrt(strength), np.float32)
-    spread = float(hidden[:_ALPHA_SAMPLE, n_components:].var(axis=0).sum())
-    scales[n_components:] *= np.sqrt(share / max(spread, 1.0))
-    return scales
+def _unit_rows(rows: np.ndarray) -> np.ndarray:
+    return rows / np.sqrt(np.einsum("ij,ij->i", rows, rows) + 1e-6)[:, None]
 
 
-def _landmarks_and_held_fold(
-    labels: np.ndarray, groups: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _landmarks_members_and_held(
+    labels: np.ndarray, groups: np.ndarray, is_exact: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows that span the linear part, those that prototypes are made of, and a held fold."""
     rows = np.arange(len(labels))
-    if len(rows) <= _EXACT_SAMPLES:
-        return rows, np.empty(0, int)
+    if is_exact:
+        return rows, rows[:0], rows[:0]
     held = one_held_out_fold(labels, groups)
     pool = np.random.default_rng(0).permutation(np.setdiff1d(rows, held))
-    return pool[spread_sample(labels[pool], _LANDMARKS)], held
+    sizes = _LANDMARKS, LEAST_GROUPS * _PROTOTYPES
+    landmarks, members = (pool[spread_sample(labels[pool], size)] for size in sizes)
+    return landmarks, members, held
 
 
 def _solve_exactly(

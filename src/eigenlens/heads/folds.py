@@ -2,6 +2,7 @@
 
 import numpy as np
 
+LEAST_GROUPS = 4  # of unrelated samples behind a saved mean, which then shows none of them
 _N_FOLDS = 5
 _LARGE_SHARE = 0.02  # of a class
 _ENOUGH = 2000  # held-out samples, which put an accuracy within about a point

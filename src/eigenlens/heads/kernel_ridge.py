@@ -137,7 +137,7 @@ class KernelRidgeClassifier(Head):
         # Held samples only fill up, unranked: choosing by their labels would flatter their scores.
         rows = np.concatenate([fair, candidates[np.argsort(-errors)], held])[: self.max_landmarks]
         gram = self._set_landmarks(X, rows)
-        return Nystroem(X, targets, weights, self.kernel_, gram, held, self.n_jobs).solve(alphas)
+        return Nystroem(X, targets, weights, self.kernel_, [gram], held, self.n_jobs).solve(alphas)
 
     def _scores(self, X: FeatureMatrix) -> np.ndarray:
         return self._times_kernel(X, np.arange(len(X)), self.dual_coef_) + self.intercept_

@@ -8,7 +8,7 @@ import numpy as np
 from eigenlens._core.matrix import FeatureMatrix, Quantised, centred, merged
 from eigenlens._core.parallel import serial_blas
 from eigenlens._core.state import Saveable, expect, expect_array, expect_type
-from eigenlens.heads.folds import held_out_folds, spread_sample
+from eigenlens.heads.folds import LEAST_GROUPS, held_out_folds, spread_sample
 from eigenlens.heads.kernel import Kernel
 
 _FALSE_ALARMS = 0.04
@@ -16,7 +16,6 @@ _SAMPLE, _WIDE_SAMPLE = 768, 128
 _WIDE = 2**16  # features, past which products are dear and there is room for few prototypes
 _PROTOTYPES, _PROTOTYPE_VALUES = 48, 2**18  # unless there are more classes
 _MOST_VALUES = 2**21
-_LEAST_GROUPS = 4
 _ROUNDS = 4
 _N_NEIGHBOURS = 5
 ROUNDING = 1e-3  # a squared distance, as a share of the width, that counts as none
@@ -130,7 +129,7 @@ def _cluster(
 ) -> np.ndarray:
     """(samples, clusters) memberships by k-means, which starts from the classes."""
     counts = np.bincount(labels)
-    wanted = min(_PROTOTYPE_VALUES // n_features, _PROTOTYPES, len(gram) // (2 * _LEAST_GROUPS))
+    wanted = min(_PROTOTYPE_VALUES // n_features, _PROTOTYPES, len(gram) // (2 * LEAST_GROUPS))
     n_pieces = np.maximum(counts * wanted // len(gram), 1)
     homes = (n_pieces.cumsum() - n_pieces)[labels] + groups % n_pieces[labels]
     homes = homes % max(1, _MOST_VALUES // n_features)
@@ -142,7 +141,7 @@ def _cluster(
 def _memberships(homes: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """No cluster is of so few unrelated samples as to show one; at worst, all form one."""
     n_groups = np.bincount(np.unique(np.column_stack([homes, groups]), axis=0)[:, 0])
-    members = homes[:, None] == np.flatnonzero(n_groups >= _LEAST_GROUPS)
+    members = homes[:, None] == np.flatnonzero(n_groups >= LEAST_GROUPS)
     return (members if members.size else np.ones((len(homes), 1))).astype(np.float32)
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, get_lapack_funcs, lu_factor, lu_solve
+from scipy.special import log_softmax
 
 from eigenlens._core.errors import InputError
 from eigenlens._core.matrix import FeatureMatrix
@@ -14,6 +16,7 @@ from eigenlens._core.products import add_gram
 from eigenlens._core.progress import reporting
 
 ALPHAS = (1e-3, 1e-2, 1e-1, 1.0, 10.0)
+_TEMPERATURES = 1 / np.array([2, 4, 6, 8, 11, 15])  # no colder, so easy sets tell fits apart
 _ROWS_AT_ONCE = 1024
 _ROWS_A_SUM = 4096
 _LARGE_GROUP = 128
@@ -83,6 +86,12 @@ class ExactRidge:
         return self.targets - residuals
 
 
+def ridge_losses(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each sample's log loss at the best temperature: far steadier than being right or wrong."""
+    logits = np.float32(scores / _TEMPERATURES[:, None, None])
+    return min(-log_softmax(logits, axis=2)[:, np.arange(len(labels)), labels], key=np.mean)
+
+
 def best_fit(
     fit: Callable[[float], Any], alphas: Sequence[float], stop_at_once: bool = False
 ) -> Any:
@@ -106,9 +115,9 @@ def best_fit(
 class Nystroem:
     """Ridge regression on the span of the landmarks: one pass, linear in the number of samples.
 
-    ``design`` gives each sample's kernel with the landmarks, and then any plain features. With
-    ``K_mm = R^T R``, it regresses on ``K_nm R^-1``, which is tame enough for float32. It solves
-    first without the rows ``held``, to choose ``alpha``.
+    ``design`` gives each sample's kernels, each with landmarks of its own, and then any plain
+    features. With ``K_mm = R^T R``, it regresses on ``K_nm R^-1``, which is tame enough for
+    float32. It solves first without the rows ``held``, to choose ``alpha``.
     """
 
     def __init__(
@@ -117,15 +126,19 @@ class Nystroem:
         targets: np.ndarray,
         weights: np.ndarray,
         design: Callable[[FeatureMatrix], np.ndarray],
-        among_landmarks: np.ndarray,
+        among_landmarks: list[np.ndarray],
         held: np.ndarray,
         n_jobs: int | None,
     ) -> None:
         self.X, self.targets, self.design, self.held, self.n_jobs = X, targets, design, held, n_jobs
         self.roots = np.sqrt(weights, dtype=np.float32)[:, None]
-        # Without the shift, equal landmarks would make it singular.
-        self.whitening = inverse_root(among_landmarks, 1e-3, np.float64).astype(np.float32)
-        self.normal: Any = 0.0
+        edges = accumulate(map(len, among_landmarks), initial=0)
+        self.whitenings = [  # without the shift, equal landmarks would make it singular
+            (slice(*ends), inverse_root(among, 1e-3, np.float64).astype(np.float32))
+            for ends, among in zip(pairwise(edges), among_landmarks, strict=True)
+            if len(among)
+        ]
+        self.normal: Any = None
         self.right: Any = 0.0
         self.add(np.setdiff1d(np.arange(len(X)), held))
 
@@ -144,8 +157,8 @@ class Nystroem:
             return RidgeFit(alpha, self._solve(alpha, np.float64), held_out, np.nan)
 
         best = best_fit(fit, alphas[alphas.index(alpha) :], stop_at_once=True)
-        of_landmarks = best.coefficients[: len(self.whitening)]
-        of_landmarks[:] = self.whitening @ of_landmarks
+        for own, whitening in self.whitenings:
+            best.coefficients[own] = whitening @ best.coefficients[own]
         return best
 
     def add(self, rows: np.ndarray) -> None:
@@ -156,9 +169,12 @@ class Nystroem:
                 self._learn(chunk, self._features(chunk))
                 advance(len(chunk))
 
+    @serial_blas()
     def _learn(self, rows: np.ndarray, features: np.ndarray) -> None:
         features *= self.roots[rows]
-        self.normal += features.T @ features
+        if self.normal is None:
+            self.normal = np.zeros((features.shape[1],) * 2, np.float32)
+        add_gram(self.normal, features.T, self.n_jobs)
         self.right += features.T @ np.float32(self.targets[rows] * self.roots[rows])
 
     def _solve(self, alpha: float, dtype: Any) -> np.ndarray:
@@ -168,14 +184,15 @@ class Nystroem:
     def _judge(self, rows: np.ndarray, features: np.ndarray, dtype: Any, alpha: float) -> RidgeFit:
         coefficients, held_out = self._solve(alpha, dtype), np.full_like(self.targets, np.nan)
         held_out[rows] = features @ coefficients
-        error = np.square((held_out[rows] - self.targets[rows]) * self.roots[rows]).sum()
-        return RidgeFit(alpha, coefficients, held_out, float(error))
+        # Squared error would favour a penalty too large for the answers.
+        losses = ridge_losses(held_out[rows], self.targets[rows].argmax(axis=1))
+        return RidgeFit(alpha, coefficients, held_out, float(losses @ self.roots[rows, 0] ** 2))
 
     def _features(self, rows: np.ndarray) -> np.ndarray:
         def whitened(chunk: np.ndarray) -> np.ndarray:
             features = self.design(self.X.take(chunk)).astype(np.float32, copy=False)
-            kernel = features[:, : len(self.whitening)]
-            kernel[:] = kernel @ self.whitening
+            for own, whitening in self.whitenings:
+                features[:, own] = features[:, own] @ whitening
             return features
 
         size = even_size(len(rows), _ROWS_AT_ONCE, 2)

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
 
 from eigenlens._core.inputs import can_be_validated
 from eigenlens._core.matrix import StackedMatrix, centred, concatenate, merged
@@ -11,7 +10,7 @@ from eigenlens._core.parallel import map_chunks, serial_blas
 from eigenlens.features.union import WeightedUnion
 from eigenlens.heads.folds import balanced_blocks, spread_sample
 from eigenlens.heads.nuisance import removal
-from eigenlens.heads.ridge import ExactRidge
+from eigenlens.heads.ridge import ExactRidge, ridge_losses
 from eigenlens.images.perturb import Perturbation
 from eigenlens.models.copies import Copies, differences
 from eigenlens.models.planning import Plan, Weights
@@ -19,7 +18,6 @@ from eigenlens.models.recipes import Recipe
 from eigenlens.models.training_set import TrainingSet
 
 _ALPHA = 0.1
-_TEMPERATURES = 1 / np.array([2, 4, 6, 8, 11, 15])  # no colder, so easy sets tell blends apart
 _SHARES = (0.25, 0.6)  # at which an extractor is tried in a blend
 _MAX_ADDITIONS = 3
 _LEAST_GAIN = 0.03
@@ -136,7 +134,7 @@ def _best_blend(
         gram = gram / max(gram.diagonal().mean(), 1e-3) + 1
         scores, truth = ExactRidge(gram, targets, blocks, _ALPHA).held_out[judged], labels[judged]
         return _Trial(
-            *candidate, _losses(scores, truth), int((scores.argmax(axis=1) != truth).sum())
+            *candidate, ridge_losses(scores, truth), int((scores.argmax(axis=1) != truth).sum())
         )
 
     def improve(best: _Trial, candidates: list[tuple[str, Weights]]) -> _Trial:
@@ -156,12 +154,6 @@ def _best_blend(
 def _add(weights: Weights, name: str, share: float) -> Weights:
     blend = {other: weight * (1 - share) for other, weight in weights.items()}
     return blend | {name: min(1.0, blend.get(name, 0) + share)}
-
-
-def _losses(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each sample's log loss, which is far steadier than its being right or wrong."""
-    logits = np.float32(scores / _TEMPERATURES[:, None, None])
-    return min(-log_softmax(logits, axis=2)[:, np.arange(len(labels)), labels], key=np.mean)
 
 
 def _is_clearly_better(trial: _Trial, incumbent: _Trial, groups: np.ndarray) -> bool:

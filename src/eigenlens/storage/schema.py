@@ -86,7 +86,7 @@ SCHEMA = {
     ),
     "compact_ridge": Entry(
         "heads.compact:CompactRidgeClassifier",
-        f"{_HEAD} alpha_ weights_ projection_ centre_ n_directions_ hidden_weights_ intercept_",
+        f"{_HEAD} alpha_ weights_ projection_ centre_ prototypes_ hidden_weights_ intercept_",
     ),
     "kernel": Entry("heads.kernel:Kernel", "terms factors"),
     "kernel_term": Entry("heads.kernel:Term", "landmarks centre squared_norms width weight"),

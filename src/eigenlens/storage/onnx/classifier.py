@@ -9,7 +9,7 @@ import numpy as np
 from eigenlens._core.errors import InputError
 from eigenlens._core.matrix import Quantised
 from eigenlens.features.tensors import DESCRIPTIONS, segments
-from eigenlens.heads.compact import CompactRidgeClassifier
+from eigenlens.heads.compact import GAMMA, CompactRidgeClassifier
 from eigenlens.heads.novelty import ROUNDING, Novelty, Prototypes
 from eigenlens.heads.operating_point import OperatingPoint
 from eigenlens.heads.svm import LinearSVMClassifier
@@ -75,8 +75,10 @@ def _compact_scores(head: CompactRidgeClassifier, features: Symbol) -> Symbol:
         return scores
     points = features @ _weights(graph, head.projection_) - head.centre_
     points = points / ((points * points).sum(1, keepdim=True) + 1e-6).sqrt()
-    hidden = graph.concatenate([points, (points @ head.directions()).abs()], 1)
-    return scores + hidden @ _weights(graph, head.hidden_weights_)
+    hidden = [points, (points @ head.directions()).abs()]
+    if head.prototypes_.shape[1]:
+        hidden.insert(0, (GAMMA * (points @ _weights(graph, head.prototypes_) - 1)).exp())
+    return scores + graph.concatenate(hidden, 1) @ _weights(graph, head.hidden_weights_)
 
 
 def _svm_scores(head: LinearSVMClassifier, features: Symbol) -> Symbol:

@@ -68,6 +68,7 @@ class Symbol:
     relu = partialmethod(_unary, "Relu")
     round = partialmethod(_unary, "Round")
     sign = partialmethod(_unary, "Sign")
+    exp = partialmethod(_unary, "Exp")
     sqrt = partialmethod(_unary, "Sqrt")
     amax, amin = partialmethod(_reduce, "ReduceMax"), partialmethod(_reduce, "ReduceMin")
     mean, sum = partialmethod(_reduce, "ReduceMean"), partialmethod(_reduce, "ReduceSum")
