@@ -1,5 +1,6 @@
 """The colour histograms, which restore what mean removal and hashing throw away."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -101,8 +102,9 @@ class ColorHistogram(Extractor):
         """The joint histogram's bin for each pixel of (n, axes, ...) ranks, and their number."""
         joint, bins = np.zeros(ranks[:, 0].shape, np.uint16), JOINT_BINS[min(len(self.axes_), 3)]
         for axis, n_bins in enumerate(bins):
-            joint = joint * n_bins + ranks[:, axis] // (N_RANKS // n_bins)
-        return joint, int(np.prod(bins))
+            joint *= n_bins
+            joint += ranks[:, axis] // (N_RANKS // n_bins)
+        return joint, math.prod(bins)
 
     def _values(self, planes: np.ndarray) -> np.ndarray:
         values = np.empty((len(planes), 1 + len(self.axes_), planes[0, 0].size), np.float32)

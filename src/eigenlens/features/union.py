@@ -17,7 +17,7 @@ from eigenlens.images.source import ImageSource
 
 MAX_FEATURE_BYTES = 2**34  # of a training set
 _HALVING_BYTES = 2**30
-_CHUNK_PIXELS = 2**21
+_CHUNK_PIXELS = 2**20
 
 
 @dataclass(frozen=True, eq=False)

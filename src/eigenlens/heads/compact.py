@@ -1,5 +1,6 @@
 """The default head, whose size does not grow with the samples and which keeps none of them."""
 
+from contextlib import nullcontext
 from functools import lru_cache, partial
 from typing import Any, Self
 
@@ -31,6 +32,7 @@ from eigenlens.heads.ridge import ExactRidge, Nystroem, best_fit
 GAMMA = 4.5  # of the Gaussian kernel around a prototype
 _ALPHAS = (0.02, 0.1, 0.5, 2.5)
 _EXACT_SAMPLES, _LANDMARKS, _ALPHA_SAMPLE = 4096, 2048, 512
+_WORTH_THREADS = 2048  # samples; to factor fewer, BLAS's threads would spin longer than they work
 _PROJECTION_VALUES = 2**20
 _N_DIRECTIONS, _PROTOTYPES = 2048, 2048
 _NONLINEARITY = 0.6
@@ -376,12 +378,13 @@ def _solve_exactly(
 
     if len(alphas) > 1:
         rows = spread_sample(labels, max(_ALPHA_SAMPLE, 4 * targets.shape[1]))
-        with serial_blas():  # on so small a matrix, threads cost more than they save
+        with serial_blas():
             best = best_fit(ridge_on(rows, gram[np.ix_(rows, rows)]), alphas)
         if len(rows) == len(gram):
             return best
         alphas = alphas[alphas.index(best.alpha) :]
-    return best_fit(ridge_on(slice(None), gram), alphas, stop_at_once=True)
+    with serial_blas() if len(gram) <= _WORTH_THREADS else nullcontext():
+        return best_fit(ridge_on(slice(None), gram), alphas, stop_at_once=True)
 
 
 def _is_halved(X: FeatureMatrix) -> bool:

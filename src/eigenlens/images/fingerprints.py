@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eigenlens._core.parallel import map_chunks
 from eigenlens._core.state import Saveable, expect, expect_array
 from eigenlens.images.keypoints import SIDE, outline
 
@@ -65,13 +66,18 @@ class Fingerprints(Saveable):
         return shares
 
 
-def take_fingerprints(sketches: np.ndarray, copies: np.ndarray) -> Fingerprints:
+def take_fingerprints(
+    sketches: np.ndarray, copies: np.ndarray, n_jobs: int | None = 1
+) -> Fingerprints:
     """Those of the first pictures. The likelier these are to be confused, the less is tolerated."""
     rows = np.sort(np.unique(copies, return_index=True)[1])[:MAX_FINGERPRINTS]
     rows = np.concatenate([rows, np.setdiff1d(np.arange(len(copies)), rows)])[:MAX_FINGERPRINTS]
-    chunks = np.array_split(rows, len(rows) // 64 + 1)  # which stay in the cache
-    strengths = np.vstack([_relative(_strengths(sketches[chunk])) for chunk in chunks])
-    colors = np.vstack([_colors(sketches[chunk]) for chunk in chunks]).astype(np.uint8)
+    chunks = (sketches[own] for own in np.array_split(rows, len(rows) // 128 + 1))
+    found = map_chunks(
+        lambda own: (_relative(_strengths(own)), _colors(own)), chunks, n_jobs=n_jobs
+    )
+    strengths, colors = map(np.vstack, zip(*found, strict=True))
+    colors = colors.astype(np.uint8)
     usual = strengths.mean(axis=0)
     bits = np.packbits(strengths > usual, axis=1)
     shares = Fingerprints(bits, colors, usual, 0.0)._disagreements(sketches[rows[:_TRIALS]])

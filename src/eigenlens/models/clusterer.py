@@ -12,7 +12,6 @@ from eigenlens._core.parallel import map_chunks, spans
 from eigenlens._core.results import Skipped
 from eigenlens.features.base import with_image_tags
 from eigenlens.features.edges import EdgeDirections, GreyPixels, alignment
-from eigenlens.features.planes import as_planes
 from eigenlens.features.union import WeightedUnion
 from eigenlens.images.perturb import PERTURBATIONS, Perturbation
 from eigenlens.images.preprocess import Sizing, resize_all
@@ -37,7 +36,7 @@ FEATURES = {
 METHODS = ("neighbors", *DEFAULT_ALPHAS)
 _EXTRACTORS = {"edges": EdgeDirections, "pixels": GreyPixels}
 _TEXTURE_SHARES = {"texture": 0.25, "contrast": 0.3, "shapes": 0.45}
-_ALIGNED = 0.04  # faces and digits give over 0.1, and textures and aerial tiles under 0.01
+_ALIGNED = 0.04
 _ALIGNMENT_SAMPLE = 128
 _AXES_SAMPLE, _PRINCIPAL_AXES, _KEPT_AXES = 1024, 384, 128
 _PERTURBED = 160  # a smaller set spans too few of the directions that they move it along
@@ -194,14 +193,8 @@ class ImageClusterer(ClusterMixin, BaseEstimator):
 
 
 def _suitable_features(found: Scan) -> str:
-    edges, images = EdgeDirections(), found.source.take(slice(_ALIGNMENT_SAMPLE))
-    sizing = edges.sizing_for(found.typical_shape)
-    small = [
-        image
-        for chunk in images.chunks(16)
-        for image in resize_all(found.preprocessor.read_all(chunk), [sizing])[0]
-    ]
-    return "edges" if alignment(edges.encode(as_planes(small))) > _ALIGNED else "texture"
+    sample = found.source.take(slice(_ALIGNMENT_SAMPLE))
+    return "edges" if alignment(found.preprocessor, sample) > _ALIGNED else "texture"
 
 
 def _named_features(name: str, found: Scan) -> dict[str, Any]:

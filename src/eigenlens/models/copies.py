@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from eigenlens._core.matrix import StackedMatrix, concatenate, dense, merged
-from eigenlens._core.parallel import map_chunks, spans
+from eigenlens._core.parallel import even_size, map_chunks, spans
 from eigenlens.features.union import WeightedUnion
 from eigenlens.images.perturb import Perturbation
 from eigenlens.images.source import ImageSource
@@ -14,7 +14,7 @@ from eigenlens.images.source import ImageSource
 _N_COPIES, _N_SMALL_COPIES = 360, 720
 _SMALL = 80**2  # pixels; such images cost less, and a change of capture does more to them
 _MOST_VALUES = 2**25  # in their differences, which are dense
-_CHUNK = 16
+_CHUNK = 32
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ class Copies:
 
     def extract(self, union: WeightedUnion, numbers: range, n_jobs: int | None) -> StackedMatrix:
         """The features of some of the copies."""
-        chunks = [numbers[span.start : span.stop] for span in spans(len(numbers), _CHUNK)]
+        size = even_size(len(numbers), min(_CHUNK, union.chunk_size(len(numbers), n_jobs)), n_jobs)
+        chunks = [numbers[span.start : span.stop] for span in spans(len(numbers), size)]
         results = map_chunks(
             partial(self._extract_chunk, union),
             chunks,

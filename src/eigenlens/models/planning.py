@@ -6,7 +6,9 @@ from typing import Any
 from eigenlens._core.checks import check_option, check_pair
 from eigenlens._core.devices import check_device
 from eigenlens._core.errors import InputError
+from eigenlens._core.parallel import serial_blas
 from eigenlens.features.base import Extractor
+from eigenlens.features.edges import alignment
 from eigenlens.features.pretrained import PretrainedFeatures
 from eigenlens.features.transformer import as_extractor
 from eigenlens.features.union import WeightedUnion
@@ -27,6 +29,7 @@ Weights = dict[str, float]
 
 _USUAL_SIDE = 128
 _RECIPE_SAMPLE = 64  # images from which the ingredients' small filters are learned
+_UNALIGNED = 0.01  # below this alignment, selection spares itself the finest layout
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,7 @@ class Planner:
         # JPEG decodes far faster at half size, which is worth falling a few pixels short.
         return as_source(source, min_side=max([_USUAL_SIDE, *sides]) * 15 // 16)
 
+    @serial_blas()
     def plan(self, found: Scan, *, may_select: bool = True) -> Plan:
         """Fit the extractors that may be needed. ``found`` is in content order."""
         plan = self._own(found) if self.own else self._ingredients(found, may_select)
@@ -125,13 +129,16 @@ class Planner:
         return Plan(union, names, even, is_recipe=False, is_settled=len(names) == 1)
 
     def _ingredients(self, found: Scan, may_select: bool) -> Plan:
-        images = Images(self.size or found.typical_shape, self.size is not None, found.is_grey)
+        is_settled = self.recipe is not None or not may_select
+        sample = found.source.take(slice(_RECIPE_SAMPLE))
+        may_be_aligned = is_settled or alignment(found.preprocessor, sample) > _UNALIGNED
+        shape = self.size or found.typical_shape
+        images = Images(shape, self.size is not None, found.is_grey, may_be_aligned)
         if isinstance(self.recipe, Recipe):
             sizings, starts = self.recipe.sizings, {self.recipe.name: self.recipe.weights}
         else:
             sizings = {n: row.sizing(images) for n, row in INGREDIENTS.items() if row.suits(images)}
             starts = {name: available(shares, sizings) for name, shares in RECIPES.items()}
-        is_settled = self.recipe is not None or not may_select
         if is_settled:
             name = self.recipe if isinstance(self.recipe, str) else next(iter(starts))
             starts, sizings = {name: starts[name]}, {n: sizings[n] for n in starts[name]}

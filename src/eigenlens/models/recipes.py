@@ -32,6 +32,7 @@ class Images(NamedTuple):
     shape: tuple[int, int]  # the typical one, or the one that the user wants
     is_wanted: bool
     is_grey: bool
+    may_be_aligned: bool = True
 
     @property
     def native(self) -> float:
@@ -143,7 +144,7 @@ INGREDIENTS = {
         "the fine layout of aligned images",
         lambda *_: _grey_blocks(8, 0),
         lambda images: images.aligned(min(images.native, _FINE_LAYOUT_SIDE)),
-        lambda images: images.native >= 1.5 * _LAYOUT_SIDE,
+        lambda images: images.may_be_aligned and images.native >= 1.5 * _LAYOUT_SIDE,
     ),
 }
 

@@ -18,7 +18,8 @@ from eigenlens.models.recipes import Recipe
 from eigenlens.models.training_set import TrainingSet
 
 _ALPHA = 0.1
-_SHARES = (0.25, 0.6)  # at which an extractor is tried in a blend
+_SOME, _MOST = 0.25, 0.6  # shares at which every extractor is tried in a blend, and the promising
+_N_PROMISING = 2
 _MAX_ADDITIONS = 3
 _LEAST_GAIN = 0.03
 _WEIGHING_SAMPLE = 512
@@ -116,11 +117,10 @@ def _best_blend(
     n_jobs: int | None,
 ) -> tuple[str, Weights]:
     """The best of the plan's starts, with whatever other extractors clearly improve it."""
-    default, *others = plan.starts.items()
     labels, n = np.unique(labels, return_inverse=True)[1], len(labels)
     judged = can_be_validated(labels, groups)
     if not judged.any():
-        return default
+        return next(iter(plan.starts.items()))
     targets = np.eye(labels.max() + 1)[labels]
     targets -= targets.mean(axis=0)
     blocks = balanced_blocks(labels, groups)
@@ -137,15 +137,20 @@ def _best_blend(
             *candidate, ridge_losses(scores, truth), int((scores.argmax(axis=1) != truth).sum())
         )
 
-    def improve(best: _Trial, candidates: list[tuple[str, Weights]]) -> _Trial:
-        trials = map_chunks(judge, candidates, n_jobs=n_jobs)
+    def judge_all(candidates: list[tuple[str, Weights]]) -> list[_Trial]:
+        return list(map_chunks(judge, candidates, n_jobs=n_jobs))
+
+    def improve(best: _Trial, trials: list[_Trial]) -> _Trial:
         better = [trial for trial in trials if _is_clearly_better(trial, best, groups[judged])]
         return min(better, key=lambda trial: trial.losses.mean(), default=best)
 
-    best = improve(judge(default), others)
+    first, *others = judge_all(list(plan.starts.items()))
+    best = improve(first, others)
     for _ in range(_MAX_ADDITIONS):
-        blends = [_add(best.weights, name, share) for name in plan.names for share in _SHARES]
-        best, before = improve(best, [(best.name, blend) for blend in blends]), best
+        some = judge_all([(best.name, _add(best.weights, name, _SOME)) for name in plan.names])
+        promising = np.argsort([trial.losses.mean() for trial in some])[:_N_PROMISING]
+        most = judge_all([(best.name, _add(best.weights, plan.names[i], _MOST)) for i in promising])
+        best, before = improve(best, some + most), best
         if best is before:
             break
     return best.name, best.weights

@@ -64,7 +64,7 @@ def read_training_set(
     sketches = _sketch_all(found, n_jobs)
     given = groups[found.kept] if has_groups else None
     related = find_related(sketches, labels, found.digests, given, n_jobs)
-    prints = take_fingerprints(sketches, related.copies)
+    prints = take_fingerprints(sketches, related.copies, n_jobs)
     return TrainingSet(
         found, classes[present], labels, weights[found.kept], *related, has_groups, prints
     )
