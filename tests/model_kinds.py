@@ -17,6 +17,7 @@ _CLASSES = np.repeat(np.arange(3), 8)
 _RNG = np.random.default_rng(0)
 VECTORS = _RNG.normal(size=(24, 6)) + 3 * np.eye(6)[_CLASSES]
 IMAGES = _RNG.integers(0, 256, (24, 16, 16, 3), dtype=np.uint8)
+_NOISE = _RNG.normal(size=(171 * 24, 6))  # for just more samples than are solved exactly
 
 EXTRAS = {"n_scales": 2, "contrast": True, "color_histogram": True, "contrast_covariance": True}
 FEW_LANDMARKS = eigenlens.KernelRidgeClassifier(max_landmarks=3)
@@ -36,6 +37,7 @@ MODELS = {  # the class's name, its settings and its input
     "recipe": ("ImageClassifier", {"recipe": "object", "head": FEW_LANDMARKS}, IMAGES),
     "layout": ("ImageClassifier", {"recipe": "layout"}, IMAGES[..., 0]),
     "compact": ("ImageClassifier", {"recipe": "texture"}, IMAGES[..., 0]),
+    "prototypes": ("CompactRidgeClassifier", {}, np.tile(VECTORS, (171, 1)) + _NOISE),
     "paper": ("ImageClassifier", {"features": SMALL_NETWORK}, IMAGES),
     "joined": (
         "ImageClassifier",
@@ -48,7 +50,7 @@ MODELS = {  # the class's name, its settings and its input
 @cache
 def fitted(kind):
     name, settings, X = MODELS[kind]
-    return getattr(eigenlens, name)(**settings).fit(X, LABELS)
+    return getattr(eigenlens, name)(**settings).fit(X, np.resize(LABELS, X.shape[0]))
 
 
 def outputs(model, kind, X=None):
@@ -68,5 +70,5 @@ if __name__ == "__main__":
     for kind, (_, _, X) in MODELS.items():
         if not (FIXTURES / f"{kind}.model").exists():
             eigenlens.save(fitted(kind), FIXTURES / f"{kind}.model")
-            new = np.flip((X.toarray() if hasattr(X, "toarray") else X)[::8], axis=1)
+            new = np.flip((X.toarray() if hasattr(X, "toarray") else X)[:24:8], axis=1)
             np.savez_compressed(FIXTURES / f"{kind}.npz", new, *outputs(fitted(kind), kind, new))

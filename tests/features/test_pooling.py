@@ -43,6 +43,16 @@ def test_strides_round_half_up(size, overlap, stride):
     assert features(net).shape[1] == 2 * ((21 - size) // stride + 1) * ((34 - size) // stride + 1)
 
 
+@pytest.mark.parametrize(
+    ("block", "stride"), [((8, 8), (4, 4)), ((15, 7), (4, 9)), ((21, 34), (1, 1))]
+)
+@pytest.mark.parametrize("sqrt", [False, True])
+def test_large_blocks_that_share_their_counts_give_the_same_histograms(block, stride, sqrt):
+    codes = np.random.default_rng(0).integers(0, 8, (3, 2, 21, 34), np.uint8)
+    matrix = CodeMatrix(codes, np.float32([1, 2, 3]), 8, block, stride, pyramid=False, sqrt=sqrt)
+    assert_allclose(matrix.to_dense(), matrix.to_array().toarray(), rtol=1e-6)
+
+
 def test_the_largest_block_counts_without_overflow():
     flat = np.zeros((1, 255, 257), np.uint8)
     assert features(PCANet(n_filters=1, block_size=(255, 257)), flat).tolist() == [[65535, 0]]

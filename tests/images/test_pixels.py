@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from eigenlens import InputError
-from eigenlens.images.resize import resize, shrink
+from eigenlens.images.resize import resize, resize_each, shrink
 from eigenlens.images.scan import digest, scan
 from eigenlens.images.source import ImageSource
 
@@ -175,3 +175,12 @@ def test_one_odd_image_does_not_make_others_black_beside_8_bit_ones():
     for others in ([saturated, *TWELVE_BIT[3:]], [IMAGES[3] / 255, IMAGES[4] * 1.0]):
         with pytest.raises(InputError, match="different scales"):
             learn([IMAGES[2], *others])
+
+
+def test_images_of_mixed_shapes_and_types_are_resized_together_as_alone():
+    rng, shapes = np.random.default_rng(0), [(9, 5, 3)] * 3 + [(7, 11, 3)] + [(300, 301, 3)] * 5
+    images = [rng.integers(0, 256, shape, np.uint8) for shape in shapes]
+    images[1] = images[1].astype(np.float32)
+    for image, found in zip(images, resize_each(images, (7, 11)), strict=True):
+        assert found.dtype == image.dtype
+        np.testing.assert_array_equal(found, resize(image, (7, 11)))

@@ -16,6 +16,7 @@ from eigenlens import AnomalyDetector, ImageClassifier, InputError, PCANet, QPCA
 from eigenlens.features import tensors
 from eigenlens.features.color import ColorHistogram
 from eigenlens.features.planes import as_planes
+from eigenlens.heads import compact
 from eigenlens.heads.svm import LinearSVMClassifier
 from eigenlens.images.preprocess import Preprocessor, Sizing, resize_all
 from eigenlens.models.recipes import INGREDIENTS, Images
@@ -102,6 +103,13 @@ def test_every_ingredient_gives_the_same_features(name, n_channels):
 )
 def test_the_papers_networks(settings, tmp_path):
     model = ImageClassifier(**settings).fit(IMAGES, LABELS)
+    check_answers(exported(model, tmp_path), model, textures((2, 2, 2), (24, 24), seed=1)[0])
+
+
+def test_a_model_of_many_images_takes_its_prototypes_along(tmp_path, monkeypatch):
+    monkeypatch.setattr(compact, "_EXACT_SAMPLES", 10)
+    model = ImageClassifier(recipe="texture").fit(IMAGES, LABELS)
+    assert model.head_.prototypes_.shape[1] >= 3
     check_answers(exported(model, tmp_path), model, textures((2, 2, 2), (24, 24), seed=1)[0])
 
 

@@ -8,6 +8,7 @@ A tile is a tuple of vectors, whose length is a constant. Indices count elements
 array, whatever its shape, and are not checked.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -21,8 +22,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from eigenlens._core.jit import inlined
 
-LANES, WIDE = 16, 32
-HAS_WIDE_REGISTERS = bool(get_host_cpu_features().get("avx512f"))  # 32 that hold a vector each
+LANES: int = 16
+WIDE: int = 2 * LANES
+HAS_WIDE_REGISTERS: bool = get_host_cpu_features().get("avx512f", False)  # 32, a vector each
 
 _INT = ir.IntType(32)
 
@@ -413,12 +415,24 @@ def count_bits(typing_context: Any, bits: Any) -> Any:
     return types.int64(types.uint64), lambda context, builder, _, values: builder.ctpop(values[0])
 
 
+def _aligned(room: Any) -> Any:
+    """A float32 array less one vector, from a cache line on: loads across two cost double."""
+    start = -np.intp(room.ctypes.data) // 4 % LANES
+    return room[start : start + len(room) - LANES]
+
+
+_aligned_in_kernel = inlined(_aligned)
+
+
+def aligned_empty(*shape: int) -> np.ndarray:
+    """A float32 array for a kernel to fill, which starts on a cache line."""
+    return _aligned(np.empty(math.prod(shape) + LANES, np.float32)).reshape(shape)
+
+
 @inlined
 def aligned_zeros(size: int) -> Any:
-    """Scratch that starts on a cache line: a vector across two costs twice as much."""
-    room = np.zeros(size + LANES, np.float32)
-    start = -np.intp(room.ctypes.data) // 4 % LANES
-    return room[start : start + size]
+    """A kernel's scratch, which starts on a cache line."""
+    return _aligned_in_kernel(np.zeros(size + LANES, np.float32))
 
 
 @inlined

@@ -11,6 +11,7 @@ from eigenlens._core.matrix import ArrayMatrix, StoredMatrix
 from eigenlens._core.simd import (
     LANES,
     add_above,
+    aligned_empty,
     element,
     load,
     load_some,
@@ -107,7 +108,7 @@ class ColorHistogram(Extractor):
         return joint, math.prod(bins)
 
     def _values(self, planes: np.ndarray) -> np.ndarray:
-        values = np.empty((len(planes), 1 + len(self.axes_), planes[0, 0].size), np.float32)
+        values = aligned_empty(len(planes), 1 + len(self.axes_), planes[0, 0].size)
         _project(np.ascontiguousarray(planes), self.axes_, values)
         return values
 
@@ -138,14 +139,14 @@ def _some(values: np.ndarray) -> np.ndarray:
 def _project(planes: np.ndarray, axes: np.ndarray, out: np.ndarray) -> None:
     """The length of the brightness gradient, and then the pixels along each axis."""
     n, _, height, width = planes.shape
-    padded, first, stride, _ = padded_planes(1, height, width)
+    padded, first, stride, step = padded_planes(len(axes), height, width)
     for image in range(n):
+        mix_channels(planes, image, axes, padded, (first, stride, step))
         for axis in range(len(axes)):
-            mix_channels(planes, image, axes[axis], padded, first, stride)
             for y in range(height):
                 for x in range(0, width, LANES):
                     at = (image * out.shape[1] * height + y) * width + x
-                    values = load(padded, first + y * stride + x)
+                    values = load(padded, first + axis * step + y * stride + x)
                     store_some(out, at + (1 + axis) * height * width, values, width - x)
                     if axis == 0:
                         down, across = gradient(padded, first + y * stride + x, stride)

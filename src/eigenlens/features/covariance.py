@@ -19,6 +19,7 @@ from eigenlens._core.simd import (
     LANES,
     add_multiples,
     add_products,
+    aligned_empty,
     aligned_zeros,
     load,
     load_some,
@@ -63,8 +64,7 @@ class ContrastCovariance(Extractor):
     def encode(self, planes: np.ndarray) -> np.ndarray:
         """(n, measures, H // 4, W // 4): each cell's surroundings, then its unrest."""
         n, _, height, width = planes.shape
-        shape = n, 2 * count_measures(len(self.axes_)), height // CELL, width // CELL
-        maps = np.empty(shape, np.float32)
+        maps = aligned_empty(n, 2 * count_measures(len(self.axes_)), height // CELL, width // CELL)
         _measure(np.ascontiguousarray(planes), self.axes_, maps)
         return maps
 
@@ -219,12 +219,10 @@ def _measure(planes: np.ndarray, axes: np.ndarray, out: np.ndarray) -> None:
     sums = aligned_zeros((n_sized + 5) * whole_vectors(n_columns) * CELL)
     for image in range(n):
         height, width = planes.shape[2:]
+        mix_channels(planes, image, axes, pixels, (first, stride, step))
         for octave in range(N_OCTAVES):
-            for axis in range(n_axes):
-                if octave:
-                    halve_in_place(pixels, first + axis * step, stride, height, width)
-                else:
-                    mix_channels(planes, image, axes[axis], pixels, first + axis * step, stride)
+            for axis in range(n_axes if octave else 0):
+                halve_in_place(pixels, first + axis * step, stride, height, width)
             cell, height, width = CELL >> octave, height // 2, width // 2
             for row in range(n_rows):
                 at = first + row * cell * stride

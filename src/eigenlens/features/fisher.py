@@ -21,6 +21,7 @@ from eigenlens._core.simd import (
     LANES,
     WIDE,
     add_multiples,
+    aligned_empty,
     aligned_zeros,
     interleaved,
     largest,
@@ -74,12 +75,13 @@ class Vocabulary(Saveable):
     @cached_property
     def axes_by_view(self) -> np.ndarray:
         """(8, LENGTH, SIZE): the axes that project a descriptor as if it were flipped or turned."""
-        return np.ascontiguousarray(self.axes[np.argsort(_VIEWS, axis=1)])
+        return self.axes.take(np.argsort(_VIEWS, axis=1), 0, aligned_empty(8, LENGTH, SIZE))
 
     @cached_property
     def logits(self) -> np.ndarray:
         """(2 SIZE + 1, Gaussians): the weights of a point, its squares and 1."""
-        return np.float32(_log_densities(self.means, self.variances, self.priors) / TEMPERATURE)  # type: ignore[return-value]
+        densities = _log_densities(self.means, self.variances, self.priors)
+        return np.divide(densities, TEMPERATURE, out=aligned_empty(*densities.shape))
 
     def check_state(self) -> None:
         shapes = (LENGTH, SIZE), (SIZE,), (SIZE, SIZE), (SIZE, SIZE), (SIZE,)
@@ -132,8 +134,8 @@ class GradientFisherVectors(Extractor):
 
     def encode(self, planes: np.ndarray) -> Shapes:
         table, words = self._places(planes), self.vocabulary_
-        moments = np.empty((len(planes), len(table), 2 * SIZE), np.float32)
-        shares = np.empty((len(planes), len(table), SIZE), np.float32)
+        moments = aligned_empty(len(planes), len(table), 2 * SIZE)
+        shares = aligned_empty(len(planes), len(table), SIZE)
         roots = self._root_cells(planes)
         _share_out(roots, table, words.axes_by_view, words.centre, words.logits, moments, shares)
         return Shapes(moments, shares)
@@ -194,7 +196,7 @@ class GradientFisherVectors(Extractor):
         """(n, values): the roots of each scale's (rows, columns, directions), one after another."""
         grids = _grids(planes.shape[2], planes.shape[3], self.cell_size)
         roots = np.empty((len(planes), sum(r * c for r, c in grids) * N_DIRECTIONS), np.float32)
-        weights = grey_weights(planes.shape[1])
+        weights = grey_weights(planes.shape[1])[None]
         _pool_directions(np.ascontiguousarray(planes), weights, self.cell_size, len(grids), roots)
         return roots
 
@@ -271,11 +273,11 @@ def _pool_directions(
     planes: np.ndarray, weights: np.ndarray, cell: int, n_scales: int, out: np.ndarray
 ) -> None:
     """Roots of cell means of ``max(g . u - |g| cos 45, 0) / (1 - cos 45)``, for 8 unit ``u``."""
-    grey, first, stride, _ = padded_planes(1, planes.shape[2], planes.shape[3])
+    grey, first, stride, step = padded_planes(1, planes.shape[2], planes.shape[3])
     sums = aligned_zeros(N_DIRECTIONS * whole_vectors(planes.shape[3] // cell) * cell)
     share, at = splat(1 / (1 - 0.5**0.5) / cell**2), 0
     for image in range(len(planes)):
-        mix_channels(planes, image, weights, grey, first, stride)
+        mix_channels(planes, image, weights, grey, (first, stride, step))
         for scale in range(n_scales):
             height, width = planes.shape[2] >> scale, planes.shape[3] >> scale
             if scale:

@@ -33,18 +33,38 @@ def padded_planes(n_planes: int, height: int, width: int) -> tuple[np.ndarray, i
 
 @inlined
 def mix_channels(
-    planes: np.ndarray, image: int, weights: np.ndarray, out: np.ndarray, first: int, stride: int
+    planes: np.ndarray, image: int, axes: np.ndarray, out: np.ndarray, where: Any
 ) -> None:
-    """One plane: an image's channels times their ``weights``."""
-    n_channels, height, width = planes.shape[1:]
+    """A plane for each row of ``axes``: an image's channels times that row's weights.
+
+    ``where`` is what `padded_planes` gave beside the scratch.
+    """
+    (n_channels, height, width), (first, stride, step) = planes.shape[1:], where
     for y in range(height):
-        for x in range(0, width, LANES):
-            at, mixed = (image * n_channels * height + y) * width + x, splat(0)
-            for channel in range(n_channels):
-                values = load_some(planes, at + channel * height * width, width - x)
-                mixed = multiply_add(values, splat(element(weights, channel)), mixed)
-            store(out, first + y * stride + x, mixed)
-    repeat_edges(out, first, stride, height, width)
+        for axis in range(len(axes)):
+            row = first + axis * step + y * stride
+            for channel in range(0, n_channels, 3):  # three at a time, as most images have them
+                a, p = _channel(planes, image, y, axes, axis, channel)
+                b, q = _channel(planes, image, y, axes, axis, channel + 1)
+                c, r = _channel(planes, image, y, axes, axis, channel + 2)
+                for x in range(0, width, LANES):
+                    mixed = load(out, row + x) if channel else splat(0)
+                    mixed = multiply_add(load_some(planes, a + x, width - x), p, mixed)
+                    mixed = multiply_add(load_some(planes, b + x, width - x), q, mixed)
+                    store(out, row + x, multiply_add(load_some(planes, c + x, width - x), r, mixed))
+    for axis in range(len(axes)):
+        repeat_edges(out, first + axis * step, stride, height, width)
+
+
+@inlined
+def _channel(
+    planes: np.ndarray, image: int, y: int, axes: np.ndarray, axis: int, channel: int
+) -> tuple[int, Any]:
+    """Where a channel's row starts, and its weight; past the last channel, 0."""
+    n_channels, height, width = planes.shape[1:]
+    own = min(channel, n_channels - 1)
+    weight = element(axes, axis * n_channels + own) if own == channel else np.float32(0)
+    return ((image * n_channels + own) * height + y) * width, splat(weight)
 
 
 @inlined

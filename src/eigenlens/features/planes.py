@@ -3,7 +3,7 @@
 import numpy as np
 
 from eigenlens._core.jit import kernel
-from eigenlens._core.simd import LANES, element, load_interleaved, store
+from eigenlens._core.simd import LANES, aligned_empty, element, load_interleaved, store
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -11,7 +11,7 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 def as_planes(images: list[np.ndarray]) -> np.ndarray:
     """(H, W, C) images of one shape as planes."""
     batch = np.array(images)
-    planes = np.empty((len(batch), batch.shape[3], *batch.shape[1:3]), np.float32)
+    planes = aligned_empty(len(batch), batch.shape[3], *batch.shape[1:3])
     if batch.shape[3] == 3 and batch.dtype == np.uint8:
         _split_rgb(batch.reshape(len(batch), -1), planes.reshape(len(batch), 3, -1))
     else:

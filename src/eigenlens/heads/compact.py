@@ -330,10 +330,8 @@ class _LinearKernel:
 def _principal_duals(gram: np.ndarray, n_components: int, n_jobs: int | None) -> np.ndarray:
     """Coefficients of the leading components, by subspace iteration, and partly whitened."""
     basis = np.random.default_rng(0).standard_normal((len(gram), n_components)).astype(gram.dtype)
-    if not n_components:
-        return basis
     for _ in range(3):
-        basis = np.float64(product(gram, basis, n_jobs))  # repeated samples make it dependent
+        basis = product(gram, basis, n_jobs).astype(float)  # repeated samples make it dependent
         basis = (basis @ whitening(basis.T @ basis, 1e-12).T).astype(gram.dtype)
     images = product(gram, basis, n_jobs)
     mixing = whitening(basis.T @ images, 1e-5 * len(gram)).T

@@ -38,6 +38,8 @@ def _shifted_cholesky(matrix: np.ndarray, shift: Any, dtype: Any) -> np.ndarray:
 
 def inverse_root(matrix: np.ndarray, shift: Any, dtype: Any) -> np.ndarray:
     """``R`` such that ``R @ R.T`` is the inverse of the shifted matrix."""
+    if not len(matrix):  # LAPACK would print a complaint
+        return matrix.astype(dtype)
     factor = _shifted_cholesky(matrix, shift, dtype)
     return get_lapack_funcs("trtri", (factor,))(factor, lower=True, overwrite_c=True)[0].T
 
@@ -136,7 +138,6 @@ class Nystroem:
         self.whitenings = [  # without the shift, equal landmarks would make it singular
             (slice(*ends), inverse_root(among, 1e-3, np.float64).astype(np.float32))
             for ends, among in zip(pairwise(edges), among_landmarks, strict=True)
-            if len(among)
         ]
         self.normal: Any = None
         self.right: Any = 0.0

@@ -5,6 +5,7 @@ stronger than is usual in the set. It holds no phases, so no picture can be draw
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Fingerprints(Saveable):
         detail = _strengths(sketches).mean(axis=1) / SIDE**2
         contrasts = np.sqrt(detail * spreads * areas) * sketches["step"]
         tolerances = np.minimum(_JPEG_NOISE / (contrasts + 1) + _RESIZING, self.tolerance)
-        return self._disagreements(sketches).min(axis=1) <= tolerances
+        return self._disagreements(sketches, tolerances.max()).min(axis=1) <= tolerances
 
     def check_state(self) -> None:
         expect_array("the fingerprints", self.bits, (None, _N_BITS // 8), "u")
@@ -55,14 +56,22 @@ class Fingerprints(Saveable):
         expect(self.bits.dtype == np.uint8 and len(self.bits), "the fingerprints are not bytes")
         expect(isinstance(self.tolerance, float), f"the tolerance is {self.tolerance!r}")
 
-    def _disagreements(self, sketches: np.ndarray) -> np.ndarray:
-        """(n, pictures): the share of bits that differ, each counted by how sure the image is."""
+    @cached_property
+    def _unpacked(self) -> np.ndarray:
+        return np.unpackbits(self.bits, axis=1).T.astype(np.float32)
+
+    def _disagreements(self, sketches: np.ndarray, most: float) -> np.ndarray:
+        """(n, pictures): the share of bits that differ, each counted by how sure the image is.
+
+        It is 1 for a picture of other colours, where it would otherwise be ``most`` or less.
+        """
         margins = _relative(_strengths(sketches)) - self.usual
         margins /= np.abs(margins).sum(axis=1, keepdims=True) + np.float32(1e-9)
         sure = margins.clip(min=0).sum(axis=1, keepdims=True)
-        shares = sure - margins @ np.unpackbits(self.bits, axis=1).T.astype(np.float32)
-        for own, theirs in zip(_colors(sketches).T, self.colors.T.astype(np.int16), strict=True):
-            shares[np.abs(own[:, None] - theirs) > _COLOR_LEVELS] = 1
+        shares = sure - margins @ self._unpacked
+        own, theirs = np.divmod(np.flatnonzero(shares <= most), len(self.bits))
+        differs = np.abs(_colors(sketches)[own] - self.colors[theirs]).max(axis=1) > _COLOR_LEVELS
+        shares[own[differs], theirs[differs]] = 1
         return shares
 
 
@@ -80,7 +89,9 @@ def take_fingerprints(
     colors = colors.astype(np.uint8)
     usual = strengths.mean(axis=0)
     bits = np.packbits(strengths > usual, axis=1)
-    shares = Fingerprints(bits, colors, usual, 0.0)._disagreements(sketches[rows[:_TRIALS]])
+    shares = Fingerprints(bits, colors, usual, 0.0)._disagreements(
+        sketches[rows[:_TRIALS]], 4 * _LOOSEST
+    )
     nearest = np.where(copies[rows[:_TRIALS], None] == copies[rows], 1, shares).min(axis=1)
     tolerance = float(np.clip(np.sort(nearest)[len(nearest) // 20] / 4, 1e-5, _LOOSEST))
     return Fingerprints(bits, colors, usual, tolerance)

@@ -126,9 +126,8 @@ def _best_blend(
     blocks = balanced_blocks(labels, groups)
 
     def judge(candidate: tuple[str, Weights]) -> _Trial:
-        both = np.tensordot(
-            np.float32([candidate[1].get(name, 0) for name in plan.names]), grams, 1
-        )
+        shares = np.array([candidate[1].get(name, 0) for name in plan.names], np.float32)
+        both = np.tensordot(shares, grams, 1)
         removed = removal(both[n:, n:], both[n:, :n], 1.0)
         gram = both[:n, :n] - removed.T @ removed
         gram = gram / max(gram.diagonal().mean(), 1e-3) + 1

@@ -148,7 +148,7 @@ def _batch_moments(
     if earlier.is_quaternion and maps.shape[3] < 4:
         maps, colors = np.zeros((*maps.shape[:3], 4, *maps.shape[4:]), np.float32), maps
         maps[:, :, :, 1:] = colors
-    row_step = max(1, maps.shape[4] // 6) if skips_rows else 1
+    row_step = max(1, maps.shape[4] // 12) if skips_rows else 1
     joint_mean = earlier.joint_mean and not earlier.banks
     return patch_moments(maps.reshape(-1, *maps.shape[3:]), patch, row_step, joint_mean)
 

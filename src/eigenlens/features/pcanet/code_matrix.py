@@ -87,8 +87,8 @@ class CodeMatrix(StoredMatrix):
         if self.pyramid:
             counts = self._slab(range(len(self)), range(len(self.cells))).toarray()
         else:
-            corners = map(block_corners, self.codes.shape[2:], self.block, self.stride)
-            counts = block_histograms(self.codes, self.n_bins, *corners, block=self.block)
+            tops, lefts = map(block_corners, self.codes.shape[2:], self.block, self.stride)
+            counts = block_histograms(self.codes, self.n_bins, tops, lefts, self.block)
             counts = np.sqrt(counts, out=counts) if self.sqrt else counts
         return counts.reshape(len(self), -1) * self.row_factors[:, None]
 
