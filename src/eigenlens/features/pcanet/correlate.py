@@ -48,7 +48,7 @@ _VIEWS = np.array(  # the 8 flips and turns of a square, as maps of (row, column
 )
 # The pixels, and the numbers of filters, whose sums the registers can hold.
 _RUN, _load, _splat = (WIDE, load_wide, splat_wide) if HAS_WIDE_REGISTERS else (LANES, load, splat)
-_LARGE, _MEDIUM, _SMALL = (8, 6, 4) if HAS_WIDE_REGISTERS else (5, 4, 3)
+_LARGE, _MEDIUM, _SMALL = (8, 6, 4) if HAS_WIDE_REGISTERS else (6, 4, 3)
 _HADAMARD = np.array([[1, 1, 1, 1], [1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]])
 
 
