@@ -85,3 +85,15 @@ def test_a_model_without_a_reference_still_counts_unfamiliar_images():
     assert not test.cautions()
     test.add(*verdicts(rng, rng.choice(3, 40), more_novel=2))
     assert [caution.kind for caution in test.cautions()] == ["shift"]
+
+
+def test_a_late_drift_is_found_in_a_long_stream_that_was_quiet_until_then():
+    test = shift_test(rng := np.random.default_rng(0))
+    for _ in range(400):
+        test.add(*verdicts(rng, rng.integers(0, 3, 50)))
+        assert not test.cautions(is_stream=True)
+    for _ in range(10):
+        test.add(*verdicts(rng, rng.integers(0, 3, 50), more_novel=0.3))
+    assert not test.cautions()
+    (caution,) = test.cautions(is_stream=True)
+    assert caution.message.startswith("The latest 250 images have drifted")

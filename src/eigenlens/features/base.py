@@ -27,7 +27,7 @@ from eigenlens.images.source import ImageSource, as_source
 SAMPLE_PIXELS = 2**21  # enough to learn filters from
 _LEAST_SAMPLE = 8  # images, however large
 _CHUNK_PIXELS = 2**16
-_BATCH_BYTES = 2**22  # of maps, which then stay in the cache
+_BATCH_BYTES = 2**21  # of maps, which then stay in the cache
 
 
 class Extractor(TransformerMixin, BaseEstimator, Saveable):

@@ -7,11 +7,13 @@ import io
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+import imagecodecs
 import numpy as np
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from eigenlens._core.checks import check_option
+from eigenlens.images.layout import luma
 from eigenlens.images.resize import resize
 
 Rng = np.random.Generator
@@ -30,19 +32,29 @@ class Perturbation(NamedTuple):
         return changed.astype(image.dtype, copy=False)
 
 
-def compressed(image: np.ndarray, quality: float, codec: str = "JPEG") -> np.ndarray:
-    """An 8-bit grey or RGB image after a lossy codec; any other as it is."""
-    if image.dtype != np.uint8 or image.shape[2] not in (1, 3) or max(image.shape) > 16_000:
+def compressed(image: np.ndarray, quality: float) -> np.ndarray:
+    """An 8-bit grey or RGB image after JPEG; any other as it is."""
+    if not _suits_codecs(image):
         return image
     file = io.BytesIO()
     picture = Image.fromarray(image if image.shape[2] == 3 else image[..., 0])
-    picture.save(file, codec, quality=int(quality), method=0)
-    return np.asarray(Image.open(file).convert(picture.mode)).reshape(image.shape)
+    picture.save(file, "JPEG", quality=int(quality))
+    return np.asarray(Image.open(file)).reshape(image.shape)
 
 
 def _smoothing_codec(image: np.ndarray, rng: Rng) -> np.ndarray:
     """Video codecs, like cameras' denoising, flatten faint texture and keep the edges."""
-    return compressed(image, rng.uniform(50, 90), "WEBP")
+    if not _suits_codecs(image):
+        return image
+    rgb, quality = image.repeat(3 // image.shape[2], axis=2), int(rng.uniform(50, 90))
+    decoded = imagecodecs.webp_decode(
+        imagecodecs.webp_encode(rgb, quality, lossless=False, method=0)
+    )
+    return decoded if image.shape[2] == 3 else luma(decoded)
+
+
+def _suits_codecs(image: np.ndarray) -> bool:
+    return image.dtype == np.uint8 and image.shape[2] in (1, 3) and max(image.shape) <= 16_000
 
 
 def _noise(image: np.ndarray, rng: Rng) -> np.ndarray:

@@ -61,7 +61,8 @@ class Predictions(Verdicts):
     n_oversized : int
         The images of at least 9 times the training images' area.
     cautions : list of Caution
-        The model's own, and one of kind "shift" if the images as a whole have drifted.
+        The model's own, and one of kind "shift" if the images as a whole have drifted; after
+        `add`, also if the latest few hundred have.
     """
 
     row_type = Prediction
@@ -70,7 +71,7 @@ class Predictions(Verdicts):
         self, model: Any, probabilities: bool, heatmaps: StrPath | None, on_rows: OnRows | None
     ) -> None:
         super().__init__(model, on_rows)
-        self.n_unfamiliar = self.n_oversized = 0
+        self.n_unfamiliar = self.n_oversized = self._n_batches = 0
         self.probability_names = class_names(model) if probabilities else []
         self._shift, self._pictures = ShiftTest(model), None
         if heatmaps is not None:
@@ -82,7 +83,7 @@ class Predictions(Verdicts):
 
     @property
     def cautions(self) -> list[Caution]:  # type: ignore[override]
-        return [*self.model.cautions_, *self._shift.cautions()]
+        return [*self.model.cautions_, *self._shift.cautions(is_stream=self._n_batches > 1)]
 
     def tables(self) -> list[Table]:
         """:meta private:"""
@@ -133,6 +134,7 @@ class Predictions(Verdicts):
         return entry
 
     def _assess(self, images: Any) -> Iterator[Any]:
+        self._n_batches += 1
         return self.model.assess(images, recognise=False)
 
     def _rows_of(self, part: Any, paths: list[str], images: list[Any]) -> list[Any]:
