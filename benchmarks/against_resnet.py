@@ -7,12 +7,15 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from threadpoolctl import threadpool_info, threadpool_limits
+
 import eigenlens
 from benchmarks import harness
 from benchmarks.harness import best_times, data_path, eigenlens_command, run_process, stopwatch
 from benchmarks.rivals import frozen
 from benchmarks.rivals.folders import image_files, labelled_files
 
+SETS = "xsdd", "eurosat", "ucmerced"  # the last one's model also predicts
 Row = tuple[str, float, float]  # the work, our time and theirs
 
 
@@ -21,7 +24,7 @@ def whole_process(name: str, model: Path) -> Row:
     ours = eigenlens_command("train", folder / "train", "--test", folder / "test", "-o", model)
     theirs = [sys.executable, "-m", "benchmarks.rivals.frozen", "resnet", folder]
     calls = {"ours": partial(run_process, ours), "theirs": partial(run_process, theirs)}
-    return f"Train and test on {name}, whole process (s)", *best_times(calls, repeats=2).values()
+    return f"Train and test on {name}, whole process (s)", *best_times(calls).values()
 
 
 def loaded(model_file: Path) -> list[Row]:
@@ -43,23 +46,33 @@ def loaded(model_file: Path) -> list[Row]:
     ]
 
 
-def second_core() -> float:
+def second_core(name: str) -> float:
     """How many times faster `fit` is on two threads than on one."""
-    from threadpoolctl import threadpool_limits
 
     def fit(n_jobs: int) -> None:
         with threadpool_limits(n_jobs):
             eigenlens.ImageClassifier(n_jobs=n_jobs).fit(*found)
 
-    found = eigenlens.find_images(data_path("folders", "ucmerced", "train"))
-    seconds = best_times({"one": partial(fit, 1), "two": partial(fit, 2)}, repeats=2)
+    found = eigenlens.find_images(data_path("folders", name, "train"))
+    seconds = best_times({"one": partial(fit, 1), "two": partial(fit, 2)})
     return seconds["one"] / seconds["two"]
+
+
+def starting() -> dict[str, float]:
+    """Seconds that a process spends before and after any work of ours."""
+    numba = "import gc; gc.disable(); import scipy.linalg, numba; numba.njit(lambda: 0)()"
+    programs = {"Numba": numba, "both": f"{numba}; import sklearn.base"}
+    calls = {
+        name: partial(run_process, [sys.executable, "-c", f"{program}; gc.freeze()"])
+        for name, program in programs.items()
+    }
+    return best_times(calls)
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "a.model")
-        rows = [whole_process(name, model) for name in ("xsdd", "eurosat", "ucmerced")]
+        rows = [whole_process(name, model) for name in SETS]
         rows += loaded(model)
     table = harness.markdown_table(
         ["Work", "eigenlens", "ResNet-18", "Ratio"],
@@ -68,7 +81,13 @@ def main() -> None:
             for work, ours, theirs in rows
         ],
     )
-    text = f"{table}\n\nA second core makes `fit` on ucmerced {second_core():.2f} times as fast."
+    gains, start = ", ".join(f"{second_core(name):.2f} on {name}" for name in SETS), starting()
+    blas = {own["architecture"] for own in threadpool_info() if "architecture" in own}
+    text = (
+        f"{table}\n\nA second core speeds `fit` by {gains}.\n"
+        f"Starting Numba and importing scikit-learn take {start['both']:.2f} s of a process, or "
+        f"{start['Numba']:.2f} s without the latter.\nBLAS ran its {' and '.join(blas)} kernels."
+    )
     print(harness.hardware(), text, sep="\n\n")
     harness.update_page(harness.DOCS / "results" / "default.md", {"speed": text})
 
