@@ -7,6 +7,7 @@ from scipy.special import softmax
 from scipy.stats import norm
 from synthetic_images import arrows, blotches
 
+from eigenlens import InputError
 from eigenlens.features.fisher import GradientFisherVectors, places
 
 
@@ -65,3 +66,13 @@ def test_views_are_shared_out_evenly_and_hide_a_turn():
 def test_flat_images_give_finite_features():
     images = np.full((4, 24, 24), 7, np.uint8)
     assert np.isfinite(GradientFisherVectors().fit_transform(images)).all()
+
+
+@pytest.mark.parametrize(("chequered", "least"), [(False, 20), (True, 24)])
+def test_the_smallest_image_that_is_taken_has_descriptors(chequered, least):
+    extractor = GradientFisherVectors(chequered=chequered).fit(
+        images := blotches(4, (least, least))
+    )
+    assert np.isfinite(extractor.transform(images)).all()
+    with pytest.raises(InputError, match="do not fit"):
+        extractor.transform(images[:, 1:])

@@ -10,6 +10,7 @@ from eigenlens import CompactRidgeClassifier, InputError
 from eigenlens.heads import compact
 from eigenlens.heads.neighbourhoods import neighbourhood_means
 from eigenlens.heads.nuisance import STRENGTH
+from eigenlens.heads.ridge import log_losses
 
 (X, Y), (NEW, _) = blobs(60, 20, distance=2), blobs(30, 20, distance=2, seed=1)
 
@@ -68,8 +69,20 @@ def test_a_prototype_is_four_samples_of_one_class_that_are_unrelated_and_in_no_o
     assert len(means) >= 16
     assert np.count_nonzero(means, axis=0).max() == 1
     for mean in means:
-        assert_allclose(mean[mean > 0], [0.5] * 4, rtol=1e-4)
+        assert_allclose(mean[mean > 0], [0.25] * 4, rtol=1e-4)
         assert (len(set(labels[mean > 0])), len(set(groups[mean > 0]))) == (1, 4)
+
+
+def test_copies_that_no_group_joins_make_no_prototype_of_one_sample():
+    copies = np.eye(20, dtype=np.float32).repeat(8, axis=0)
+    means = neighbourhood_means(copies, np.zeros(160, int), np.arange(160))
+    assert (len(means), means.max()) == (5, 0.25)
+
+
+def test_log_loss_is_of_scores_with_the_priors_put_back():
+    labels, priors = np.array([0, 0, 0, 1]), np.array([0.75, 0.25])
+    losses = log_losses(np.zeros((4, 2)), np.eye(2)[labels] - priors)
+    assert_allclose(losses, np.log1p(np.exp([-1, -1, -1, 1])), rtol=1e-5)
 
 
 def test_large_batches_are_left_out_as_if_refitted():

@@ -114,7 +114,7 @@ def test_classes_of_one_group_each_cannot_be_judged():
 
 def similar_grains(name, n_each, seed):
     """Classes that the model often mistakes for each other."""
-    blurs = (0.8, 0.85, 0.9) if name == "default" else (0.5, 0.8, 1.3)
+    blurs = (0.7, 0.85, 1.0) if name == "default" else (0.5, 0.8, 1.3)
     return textures((n_each,) * 3, seed=seed, blurs=blurs)
 
 

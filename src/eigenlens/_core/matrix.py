@@ -298,7 +298,9 @@ def concatenate(
 def total_variance(X: FeatureMatrix) -> float:
     """The mean squared distance of the rows from their mean; 0 where that is only rounding."""
     if _is_dense(X):
-        X = ArrayMatrix(X.to_array() - X.to_array()[0])
+        rows = X.to_array() - X.to_array()[0]  # exactly 0 where all are equal
+        rows -= rows.mean(axis=0)
+        return float(ArrayMatrix(rows).squared_norms().mean(dtype=np.float64))
     mean_square = float(X.squared_norms().mean(dtype=np.float64))
     mean = X.transpose_dot(np.full((len(X), 1), 1 / len(X)))
     variance = mean_square - float(np.square(mean, dtype=np.float64).sum())

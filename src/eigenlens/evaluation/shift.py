@@ -39,7 +39,8 @@ class ShiftTest:
         self._n_training_images = int(model.class_counts_.sum())
         # Training alters images to hide a shortcut, so unaltered ones always seem a little novel.
         self._was_altered = any(caution.kind == "shortcut" for caution in model.cautions_)
-        self._total = _Tally(0, np.zeros(len(self._names), int), np.zeros((2, len(self._names))))
+        shape = len(_SIGNS), len(self._names)
+        self._total = _Tally(0, np.zeros(shape[1], int), np.zeros(shape))
         self._earlier = deque([self._total], maxlen=2)  # totals, _LATEST images apart
 
     def add(self, novelty: np.ndarray, proba: np.ndarray) -> None:

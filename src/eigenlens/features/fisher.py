@@ -177,7 +177,7 @@ class GradientFisherVectors(Extractor):
         check_option("chequered", self.chequered, (False, True))
 
     def check_size(self, height: int, width: int) -> None:
-        if min(height, width) < (SPAN + 1) * self.cell_size:
+        if min(height, width) < (SPAN + 1 + self.chequered) * self.cell_size:
             raise InputError(f"Cells of {self.cell_size} px do not fit images of {height}x{width}.")
 
     def bytes_a_pixel(self) -> float:

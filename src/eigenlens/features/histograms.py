@@ -12,30 +12,29 @@ from eigenlens._core.simd import element
 def image_histograms(codes: np.ndarray, n_bins: int) -> np.ndarray:
     """Counts (..., n_bins) over the last axis of ``codes``, as float32."""
     edges = np.array([0, 1]), np.array([0, codes.shape[-1]])
-    return _count(codes[..., None, :], n_bins, *edges)[..., 0, :]
+    return _count(codes[..., None, :], n_bins, *edges)[..., 0, 0, :]
 
 
 def block_histograms(
     codes: np.ndarray, n_bins: int, tops: range, lefts: range, block: tuple[int, int]
 ) -> np.ndarray:
-    """Counts (..., blocks, n_bins) over the last two axes. Blocks that overlap share them."""
-    ys, xs, members = _pieces(tops, lefts, block)
-    return members @ _count(codes, n_bins, ys, xs)
+    """Counts (..., tops, lefts, n_bins) over the last two axes. Overlaps are counted once."""
+    (ys, down), (xs, across) = _pieces(tops, block[0]), _pieces(lefts, block[1])
+    counts = across @ _count(codes, n_bins, ys, xs)
+    blocks = down @ counts.reshape(*counts.shape[:-2], -1)
+    return blocks.reshape(*blocks.shape[:-1], len(lefts), n_bins)
 
 
 @lru_cache(maxsize=16)
-def _pieces(tops: range, lefts: range, block: tuple[int, int]) -> tuple[np.ndarray, ...]:
-    """The edges of all the blocks along each axis, and which pieces between them each block has."""
-    edges, members = [], []
-    for corners, side in zip((tops, lefts), block, strict=True):
-        starts = np.array(corners)[:, None]
-        edges.append(own := np.union1d(starts, starts + side))
-        members.append((own[:-1] >= starts) & (own[1:] <= starts + side))
-    return *edges, np.kron(*members).astype(np.float32)
+def _pieces(corners: range, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """The edges of all the blocks along one axis, and which pieces between them each block has."""
+    starts = np.array(corners)[:, None]
+    edges = np.union1d(starts, starts + side)
+    return edges, ((edges[:-1] >= starts) & (edges[1:] <= starts + side)).astype(np.float32)
 
 
 def _count(codes: np.ndarray, n_bins: int, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
-    counts = np.empty((*codes.shape[:-2], (len(ys) - 1) * (len(xs) - 1), n_bins), np.float32)
+    counts = np.empty((*codes.shape[:-2], len(ys) - 1, len(xs) - 1, n_bins), np.float32)
     planes = np.ascontiguousarray(codes).reshape(math.prod(codes.shape[:-2]), *codes.shape[-2:])
     _count_pieces(planes, ys, xs, counts.reshape(-1, n_bins))
     return counts

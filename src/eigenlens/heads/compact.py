@@ -27,12 +27,13 @@ from eigenlens.heads.folds import LEAST_GROUPS, balanced_blocks, one_held_out_fo
 from eigenlens.heads.kernel import MANY_FEATURES
 from eigenlens.heads.neighbourhoods import neighbourhood_means
 from eigenlens.heads.nuisance import removal, whitening
-from eigenlens.heads.ridge import ExactRidge, Nystroem, best_fit
+from eigenlens.heads.ridge import ExactRidge, Nystroem, best_fit, log_losses
 
 GAMMA = 4.5  # of the Gaussian kernel around a prototype
 _ALPHAS = (0.02, 0.1, 0.5, 2.5)
 _EXACT_SAMPLES, _LANDMARKS, _ALPHA_SAMPLE = 4096, 2048, 512
 _WORTH_THREADS = 2048  # samples; to factor fewer, BLAS's threads would spin longer than they work
+_ROWS_AT_ONCE = 512
 _PROJECTION_VALUES = 2**20
 _N_DIRECTIONS, _PROTOTYPES = 2048, 2048
 _NONLINEARITY = 0.6
@@ -182,7 +183,9 @@ class CompactRidgeClassifier(Head):
                 hidden_weights, constant = hidden.T @ duals, duals.sum(axis=0)
         else:
             kernels = [linear.gram, self._nearness(self.prototypes_.array.T)]
-            solved = Nystroem(X, targets, weights, design, kernels, held, self.n_jobs).solve(alphas)
+            solved = Nystroem(X, targets, weights, design, kernels, held, self.n_jobs).solve(
+                alphas, log_losses
+            )
             duals, hidden_weights, (constant,) = np.split(solved.coefficients, [len(rows), -1])
         with serial_blas():
             self.weights_ = Quantised.of(linear.weights(duals), np.int16)
@@ -232,12 +235,12 @@ class CompactRidgeClassifier(Head):
     ) -> None:
         means = np.empty((0, len(self.centre_)), np.float32)
         if len(rows) and len(self.centre_):
-            chunks = np.array_split(rows, len(rows) // _ALPHA_SAMPLE + 1)
+            chunks = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
             found = map_chunks(
                 lambda own: self._components(X.take(own)), chunks, n_jobs=self.n_jobs
             )
             means = neighbourhood_means(_unit_rows(np.vstack([*found])), labels[rows], groups[rows])
-        self.prototypes_ = Quantised.of(means.T, np.int8)
+        self.prototypes_ = Quantised.of(_unit_rows(means).T, np.int8)
 
     def _nearness(self, points: np.ndarray) -> np.ndarray:
         """A Gaussian kernel with each prototype, for points of unit length."""

@@ -6,10 +6,11 @@ from eigenlens.heads.folds import LEAST_GROUPS
 
 _ROWS_AT_ONCE = 1024  # of a class, among which neighbours are sought
 _CANDIDATES = 64
+_COPY = 0.9999  # a cosine
 
 
 def neighbourhood_means(points: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Directions of the means of `LEAST_GROUPS` near samples of one class, each of another group.
+    """Means of `LEAST_GROUPS` near samples of one class, each of another group.
 
     ``points`` have unit length. No sample is in two means, so none can be solved for.
     """
@@ -20,15 +21,16 @@ def neighbourhood_means(points: np.ndarray, labels: np.ndarray, groups: np.ndarr
             means += [
                 points[rows[own]].mean(axis=0) for own in _bundles(points[rows], groups[rows])
             ]
-    stacked = np.array(means, np.float32).reshape(len(means), points.shape[1])
-    return stacked / (np.linalg.norm(stacked, axis=1, keepdims=True) + 1e-6)
+    return np.array(means, np.float32).reshape(len(means), points.shape[1])
 
 
 def _bundles(points: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
     """The tightest neighbourhoods choose first."""
-    likeness = np.where(groups[:, None] == groups, -2, points @ points.T)
+    likeness = points @ points.T
+    is_free = ~np.triu(likeness > _COPY, 1).any(axis=0)  # a mean of copies would be the sample
+    likeness[groups[:, None] == groups] = -2
     np.fill_diagonal(likeness, 2)
-    nearest, is_free, bundles = np.argsort(-likeness, axis=1), np.ones(len(points), bool), []
+    nearest, bundles = np.argsort(-likeness, axis=1), []
     tightness = np.take_along_axis(likeness, nearest[:, :LEAST_GROUPS], axis=1).min(axis=1)
     for row in np.argsort(-tightness, kind="stable"):
         if is_free[row]:

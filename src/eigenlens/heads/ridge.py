@@ -21,6 +21,8 @@ _ROWS_AT_ONCE = 1024
 _ROWS_A_SUM = 4096
 _LARGE_GROUP = 128
 
+Losses = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
 
 class RidgeFit(NamedTuple):
     alpha: float
@@ -88,8 +90,15 @@ class ExactRidge:
         return self.targets - residuals
 
 
-def ridge_losses(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each sample's log loss at the best temperature: far steadier than being right or wrong."""
+def squared_errors(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Each sample's, for targets that are one-hot labels less the priors."""
+    return np.square(scores - targets).sum(axis=1)
+
+
+def log_losses(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The same for log loss at the best temperature, which follows the answers more closely."""
+    labels = targets.argmax(axis=1)
+    scores = scores + (np.arange(targets.shape[1]) == labels[0]) - targets[0]  # plus the priors
     logits = np.float32(scores / _TEMPERATURES[:, None, None])
     return min(-log_softmax(logits, axis=2)[:, np.arange(len(labels)), labels], key=np.mean)
 
@@ -143,14 +152,15 @@ class Nystroem:
         self.right: Any = 0.0
         self.add(np.setdiff1d(np.arange(len(X)), held))
 
-    def solve(self, alphas: Sequence[float]) -> RidgeFit:
-        """The best fit by the held rows' scores, with coefficients that have learned those too."""
+    def solve(self, alphas: Sequence[float], losses: Losses = squared_errors) -> RidgeFit:
+        """The best fit by the held rows' ``losses``, with coefficients that learned those too."""
         scored, unscored = np.split(self.held, [_ROWS_A_SUM])
         alpha, held_out = alphas[:2][-1], np.full_like(self.targets, np.nan)
         if len(scored):
             features = self._features(scored)
             dtype = np.float32 if len(alphas) > 1 else np.float64  # a given alpha may be tiny
-            alpha, _, held_out, _ = best_fit(partial(self._judge, scored, features, dtype), alphas)
+            judge = partial(self._judge, scored, features, dtype, losses)
+            alpha, _, held_out, _ = best_fit(judge, alphas)
             self._learn(scored, features)
             self.add(unscored)
 
@@ -182,12 +192,13 @@ class Nystroem:
         factor = _shifted_cholesky(self.normal, alpha, dtype)
         return cho_solve((factor, True), self.right.astype(dtype), check_finite=False)
 
-    def _judge(self, rows: np.ndarray, features: np.ndarray, dtype: Any, alpha: float) -> RidgeFit:
+    def _judge(
+        self, rows: np.ndarray, features: np.ndarray, dtype: Any, losses: Losses, alpha: float
+    ) -> RidgeFit:
         coefficients, held_out = self._solve(alpha, dtype), np.full_like(self.targets, np.nan)
         held_out[rows] = features @ coefficients
-        # Squared error would favour a penalty too large for the answers.
-        losses = ridge_losses(held_out[rows], self.targets[rows].argmax(axis=1))
-        return RidgeFit(alpha, coefficients, held_out, float(losses @ self.roots[rows, 0] ** 2))
+        error = losses(held_out[rows], self.targets[rows]) @ self.roots[rows, 0] ** 2
+        return RidgeFit(alpha, coefficients, held_out, float(error))
 
     def _features(self, rows: np.ndarray) -> np.ndarray:
         def whitened(chunk: np.ndarray) -> np.ndarray:

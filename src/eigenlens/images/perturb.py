@@ -7,7 +7,6 @@ import io
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-import imagecodecs
 import numpy as np
 from PIL import Image
 from scipy.ndimage import gaussian_filter
@@ -46,6 +45,8 @@ def _smoothing_codec(image: np.ndarray, rng: Rng) -> np.ndarray:
     """Video codecs, like cameras' denoising, flatten faint texture and keep the edges."""
     if not _suits_codecs(image):
         return image
+    import imagecodecs
+
     rgb, quality = image.repeat(3 // image.shape[2], axis=2), int(rng.uniform(50, 90))
     decoded = imagecodecs.webp_decode(
         imagecodecs.webp_encode(rgb, quality, lossless=False, method=0)

@@ -106,25 +106,26 @@ def _resample(
     """Mix rows, then columns as the rows of the transpose, so that both passes run along memory."""
     n, height, width, n_channels = out.shape
     n_in, n_out = images.shape[2] * n_channels, width * n_channels
-    square, columns = aligned_zeros(LANES * LANES), aligned_zeros(whole_vectors(n_in) * LANES)
-    mixed = aligned_zeros(whole_vectors(n_out) * LANES)
+    stride = (whole_vectors(n_in) // LANES | 1) * LANES  # odd, so that rows do not collide in cache
+    strip, columns = aligned_zeros(LANES * stride), aligned_zeros(stride * LANES)
+    square, mixed = aligned_zeros(LANES * LANES), aligned_zeros(whole_vectors(n_out) * LANES)
     for image in range(n):
         for top in range(0, height, LANES):
             n_rows = min(LANES, height - top)
+            for y in range(n_rows):
+                where = image * images.shape[1] * n_in, n_in, n_in
+                _mix(images, where, row_sources, row_weights, top + y, strip, y * stride)
             for x in range(0, n_in, LANES):
-                where = image * images.shape[1] * n_in + x, n_in, n_in - x
-                for y in range(n_rows):
-                    store(square, y * LANES, _mix(images, where, row_sources, row_weights, top + y))
                 store_tile(
-                    columns, x * LANES, LANES, interleaved(load_tile(square, 0, LANES, LANES))
+                    columns, x * LANES, LANES, interleaved(load_tile(strip, x, stride, LANES))
                 )
             for x in range(width):
-                for channel in range(n_channels):
-                    where = channel * LANES, n_channels * LANES, LANES
-                    values = _mix(columns, where, column_sources, column_weights, x)
-                    if to_levels:
-                        values = minimum(maximum(values + splat(0.5), splat(0)), splat(255))
-                    store(mixed, (x * n_channels + channel) * LANES, values)
+                where = 0, n_channels * LANES, n_channels * LANES
+                _mix(columns, where, column_sources, column_weights, x, mixed, x * where[1])
+            for at in range(0, n_out * LANES if to_levels else 0, LANES):
+                store(
+                    mixed, at, minimum(maximum(load(mixed, at) + splat(0.5), splat(0)), splat(255))
+                )
             for x in range(0, n_out, LANES):
                 store_tile(square, 0, LANES, interleaved(load_tile(mixed, x * LANES, LANES, LANES)))
                 for y in range(n_rows):
@@ -133,17 +134,31 @@ def _resample(
 
 
 @inlined
-def _mix(rows: np.ndarray, where: Any, sources: np.ndarray, weights: np.ndarray, row: int) -> Any:
-    """The sum over ``t`` of ``weights[row, t] * rows[sources[row, t]]``.
+def _mix(
+    rows: np.ndarray,
+    where: Any,
+    sources: np.ndarray,
+    weights: np.ndarray,
+    i: int,
+    out: np.ndarray,
+    at: int,
+) -> None:
+    """``out[at:]`` becomes the sum over ``t`` of ``weights[i, t] * rows[sources[i, t]]``.
 
-    ``where`` is the first value's place, the step between rows, and the values left in a row.
+    ``where`` is the first row's place, the step between rows, and their length.
     """
-    (first, step, n_values), n_taps, total = where, sources.shape[1], splat(0)
-    for taps in range(row * n_taps, (row + 1) * n_taps, _TAPS_AT_ONCE):
-        for tap in range(_TAPS_AT_ONCE):  # unrolled, which a loop of unknown length is not
-            values = load_some(rows, first + element(sources, taps + tap) * step, n_values)
-            total = multiply_add(values, splat(element(weights, taps + tap)), total)
-    return total
+    (first, step, length), n_taps = where, sources.shape[1]
+    for tap in range(i * n_taps, (i + 1) * n_taps, _TAPS_AT_ONCE):
+        a, p = first + element(sources, tap) * step, splat(element(weights, tap))
+        b, q = first + element(sources, tap + 1) * step, splat(element(weights, tap + 1))
+        c, r = first + element(sources, tap + 2) * step, splat(element(weights, tap + 2))
+        d, s = first + element(sources, tap + 3) * step, splat(element(weights, tap + 3))
+        for x in range(0, length, LANES):
+            total = load(out, at + x) if tap > i * n_taps else splat(0)
+            total = multiply_add(load_some(rows, a + x, length - x), p, total)
+            total = multiply_add(load_some(rows, b + x, length - x), q, total)
+            total = multiply_add(load_some(rows, c + x, length - x), r, total)
+            store(out, at + x, multiply_add(load_some(rows, d + x, length - x), s, total))
 
 
 @kernel

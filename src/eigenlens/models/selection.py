@@ -10,7 +10,7 @@ from eigenlens._core.parallel import map_chunks, serial_blas
 from eigenlens.features.union import WeightedUnion
 from eigenlens.heads.folds import balanced_blocks, spread_sample
 from eigenlens.heads.nuisance import removal
-from eigenlens.heads.ridge import ExactRidge, ridge_losses
+from eigenlens.heads.ridge import ExactRidge, log_losses
 from eigenlens.images.perturb import Perturbation
 from eigenlens.models.copies import Copies, differences
 from eigenlens.models.planning import Plan, Weights
@@ -18,7 +18,7 @@ from eigenlens.models.recipes import Recipe
 from eigenlens.models.training_set import TrainingSet
 
 _ALPHA = 0.1
-_SOME, _MOST = 0.25, 0.6  # shares at which every extractor is tried in a blend, and the promising
+_SOME, _MOST = 0.25, 0.6  # shares of a blend: each extractor tries the first, and the best both
 _N_PROMISING = 2
 _MAX_ADDITIONS = 3
 _LEAST_GAIN = 0.03
@@ -133,7 +133,9 @@ def _best_blend(
         gram = gram / max(gram.diagonal().mean(), 1e-3) + 1
         scores, truth = ExactRidge(gram, targets, blocks, _ALPHA).held_out[judged], labels[judged]
         return _Trial(
-            *candidate, ridge_losses(scores, truth), int((scores.argmax(axis=1) != truth).sum())
+            *candidate,
+            log_losses(scores, targets[judged]),
+            int((scores.argmax(axis=1) != truth).sum()),
         )
 
     def judge_all(candidates: list[tuple[str, Weights]]) -> list[_Trial]:

@@ -32,6 +32,7 @@ from eigenlens.features.pcanet.settings import MAX_BLOCK_PIXELS, MAX_FEATURES, M
 
 _SLAB_ENTRIES = 2**18
 _GRAM_ROWS = 2048
+_FEW_BLOCKS = 256  # of a plane, which are quickest summed from their pieces
 _FEW_ROWS, _PLANE_BYTES = 8, 2**19
 # On a flat background a sum by pixels rounds the same way each time, so it must be short.
 _ROWS_BY_PIXELS, _BLOCK_BY_PIXELS = 256, 64
@@ -84,7 +85,7 @@ class CodeMatrix(StoredMatrix):
 
     def to_dense(self) -> np.ndarray:
         """For a few rows of few features."""
-        if self.pyramid:
+        if self.pyramid or len(self.cells) > _FEW_BLOCKS * self.codes.shape[1]:
             counts = self._slab(range(len(self)), range(len(self.cells))).toarray()
         else:
             tops, lefts = map(block_corners, self.codes.shape[2:], self.block, self.stride)
