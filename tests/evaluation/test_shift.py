@@ -3,7 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from scipy.special import softmax
+from synthetic_images import tints
 
+import eigenlens
 from eigenlens import Caution
 from eigenlens.evaluation.shift import ShiftTest
 from eigenlens.heads.drift import fit_drift_reference
@@ -97,3 +99,13 @@ def test_a_late_drift_is_found_in_a_long_stream_that_was_quiet_until_then():
     assert not test.cautions()
     (caution,) = test.cautions(is_stream=True)
     assert caution.message.startswith("The latest 250 images have drifted")
+
+
+def test_frames_that_are_added_make_a_stream_and_one_batch_does_not():
+    model = eigenlens.ImageClassifier(recipe="color").fit(*tints(40))
+    usual = np.concatenate([tints(40, seed=seed)[0] for seed in range(1, 40)])
+    result = eigenlens.predict(model, usual)
+    result.add(dark := usual[:150] // 4)
+    assert ["latest" in own.message for own in result.cautions if own.kind == "shift"] == [True]
+    whole = eigenlens.predict(model, np.concatenate([usual, dark]))
+    assert "shift" not in [caution.kind for caution in whole.cautions]

@@ -1,4 +1,4 @@
-"""The default head, whose size does not grow with the samples and which keeps none of them."""
+"""The default head, whose size is bounded however many the samples, and which keeps none."""
 
 from contextlib import nullcontext
 from functools import lru_cache, partial
@@ -10,11 +10,9 @@ from eigenlens._core.checks import check_between, check_integer
 from eigenlens._core.errors import InputError
 from eigenlens._core.inputs import can_be_validated, check_groups, expect_classes
 from eigenlens._core.matrix import (
-    ArrayMatrix,
     FeatureMatrix,
     Quantised,
     StoredMatrix,
-    centred,
     merged,
     segments_of,
     total_variance,
@@ -25,8 +23,9 @@ from eigenlens._core.state import expect, expect_array, expect_type
 from eigenlens.heads.base import Head
 from eigenlens.heads.folds import LEAST_GROUPS, balanced_blocks, one_held_out_fold, spread_sample
 from eigenlens.heads.kernel import MANY_FEATURES
+from eigenlens.heads.linear_kernel import LinearKernel
 from eigenlens.heads.neighbourhoods import neighbourhood_means
-from eigenlens.heads.nuisance import removal, whitening
+from eigenlens.heads.nuisance import whitening
 from eigenlens.heads.ridge import ExactRidge, Nystroem, best_fit, log_losses
 
 GAMMA = 4.5  # of the Gaussian kernel around a prototype
@@ -159,7 +158,7 @@ class CompactRidgeClassifier(Head):
         landmarks = X if is_exact and not _is_halved(X) else X.take(rows)
         with serial_blas():
             strength = self._strength(landmarks, is_exact)
-            linear = _LinearKernel(landmarks, _check_nuisance(nuisance, X.shape[1]), self.n_jobs)
+            linear = LinearKernel(landmarks, _check_nuisance(nuisance, X.shape[1]), self.n_jobs)
             self._fit_projection(linear, strength)
             self._fit_prototypes(X, members, labels, groups)
             hidden = self._hidden(linear.centred_dot(self.projection_.array), self.n_jobs)
@@ -183,9 +182,8 @@ class CompactRidgeClassifier(Head):
                 hidden_weights, constant = hidden.T @ duals, duals.sum(axis=0)
         else:
             kernels = [linear.gram, self._nearness(self.prototypes_.array.T)]
-            solved = Nystroem(X, targets, weights, design, kernels, held, self.n_jobs).solve(
-                alphas, log_losses
-            )
+            solver = Nystroem(X, targets, weights, design, kernels, held, self.n_jobs)
+            solved = solver.solve(alphas, log_losses)
             duals, hidden_weights, (constant,) = np.split(solved.coefficients, [len(rows), -1])
         with serial_blas():
             self.weights_ = Quantised.of(linear.weights(duals), np.int16)
@@ -218,7 +216,7 @@ class CompactRidgeClassifier(Head):
         narrow_share = 1 - in_wide / (in_all or 1)
         return _NONLINEARITY * narrow_share**3 if narrow_share > 0.5 else 0.0
 
-    def _fit_projection(self, linear: "_LinearKernel", strength: float) -> None:
+    def _fit_projection(self, linear: LinearKernel, strength: float) -> None:
         n_samples, n_features = linear.landmarks.shape
         most = min(self.n_components, n_samples // 2, n_features, _PROJECTION_VALUES // n_features)
         duals = _principal_duals(linear.gram, most if strength else 0, self.n_jobs)
@@ -279,55 +277,6 @@ def _random_directions(n_components: int, n_directions: int) -> np.ndarray:
     """Not saved with a model: NumPy promises that this generator's numbers never change."""
     values = np.random.RandomState(0).standard_normal((n_components, n_directions))
     return values.astype(np.float32)
-
-
-class _LinearKernel:
-    """Products with the landmarks: centred, with the nuisance shrunk, at a total variance of 1."""
-
-    def __init__(self, landmarks: Any, nuisance: np.ndarray, n_jobs: int | None) -> None:
-        landmarks, self.origin = centred(landmarks.with_threads(n_jobs))
-        self.landmarks, self.n_jobs = merged(landmarks), n_jobs
-        shares = np.full((len(landmarks), 1), 1 / len(landmarks))
-        mean = landmarks.transpose_dot(shares)[:, 0] if self.origin is None else self.origin
-        self.mean = mean.astype(np.float64)
-        gram = self.landmarks.gram()
-        variance = gram.diagonal().mean(dtype=np.float64) - gram.mean(dtype=np.float64)
-        is_rounding = variance <= 200 * np.finfo(gram.dtype).eps * gram.diagonal().mean()
-        self.removal = removal(ArrayMatrix(nuisance, n_jobs).gram(), nuisance, variance, n_jobs)
-        self.removed = self._remove(self.landmarks)
-        add_gram(gram, self.removed, n_jobs, subtract=True)
-        self.column_means = gram.mean(axis=0, dtype=np.float64).astype(gram.dtype)
-        left = float(gram.diagonal().mean(dtype=np.float64) - self.column_means.mean())
-        self.scale = 0.0 if is_rounding or left < 1e-25 else 1 / left
-        self.gram = self._normalise(gram)
-
-    def __call__(self, X: FeatureMatrix) -> np.ndarray:
-        X = X if self.origin is None else ArrayMatrix(X.to_array() - self.origin)
-        return self._normalise(X.gram(self.landmarks) - self._remove(X) @ self.removed.T)
-
-    def weights(self, duals: np.ndarray) -> np.ndarray:
-        """The (features, outputs) weights that stand for coefficients of the landmarks."""
-        if not duals.size:
-            return np.empty((len(self.mean), 0), np.float32)
-        weights = self.landmarks.transpose_dot((duals - duals.mean(axis=0)) * self.scale)
-        removed = product(self.removal, weights, self.n_jobs)
-        return weights - product(self.removal.T, removed, self.n_jobs)
-
-    def centred_dot(self, weights: np.ndarray) -> np.ndarray:
-        """The landmarks less their mean, times (features, outputs) weights."""
-        if not weights.size:
-            return np.empty((len(self.gram), 0), np.float32)
-        products = self.landmarks.dot(weights)
-        return products - products.mean(axis=0)
-
-    def _remove(self, X: FeatureMatrix) -> np.ndarray:
-        return X.dot(self.removal.T) if len(self.removal) else np.empty((len(X), 0), np.float32)
-
-    def _normalise(self, products: np.ndarray) -> np.ndarray:
-        products -= self.column_means
-        products -= products.mean(axis=1, keepdims=True)
-        products *= self.scale
-        return products
 
 
 def _principal_duals(gram: np.ndarray, n_components: int, n_jobs: int | None) -> np.ndarray:
