@@ -321,11 +321,6 @@ def centred(X: FeatureMatrix) -> tuple[Any, np.ndarray | None]:
     return _joined(pairs, means), np.concatenate(scaled)
 
 
-def as_feature_matrix(X: Any) -> FeatureMatrix:
-    """Wrap a validated array; a feature matrix passes through."""
-    return X if isinstance(X, FeatureMatrix) else ArrayMatrix(X)
-
-
 def dense(array: Any) -> np.ndarray:
     """A dense or sparse array as a dense one."""
     return array.toarray() if sparse.issparse(array) else array
