@@ -1,11 +1,13 @@
 """Try to redraw Yale B's training faces from a model file alone, by fitting images to it.
 
 The exact kernel head stores each image's codes, and is the control. The default stores only each
-class's weights, so an image is fitted to those. A pixel classifier then says who it looks like.
+class's weights, and for a large set prototypes, so an image is fitted to those. A pixel classifier
+then says who it looks like.
 """
 
 from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -15,6 +17,7 @@ from torch.nn import functional
 
 import eigenlens
 from benchmarks.harness import DOCS, data_path, markdown_table, update_page
+from eigenlens.heads import compact
 
 _STEPS = 150
 
@@ -48,10 +51,11 @@ def from_codes(model: Any, rows: np.ndarray) -> np.ndarray:
     return fit_images(network, len(rows), lambda bits: (bits * signs).sum())
 
 
-def from_weights(model: Any) -> np.ndarray:
+def from_weights(model: Any, directions: np.ndarray) -> np.ndarray:
+    """An image for each column of (features, classes) ``directions``."""
     network, segment = fine_layout(model)
     widths = [own.shape[1] for own in model.union_.of_example().segments]
-    weights = model.head_.weights_.array[sum(widths[:segment]) :][: widths[segment]].T
+    weights = directions[sum(widths[:segment]) :][: widths[segment]].T
     n_classes, (down, across) = len(weights), (side // 8 for side in network.image_shape_)
     tables = torch.tensor(weights / weights.std()).view(n_classes, down * across, 16, 16)
 
@@ -66,6 +70,15 @@ def from_weights(model: Any) -> np.ndarray:
         return (halves[0] @ tables * halves[1]).sum()
 
     return fit_images(network, n_classes, agreement)
+
+
+def from_prototypes(recipe: Any, paths: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Under the head of a large set: each class's likest prototype, taken back to the features."""
+    with patch.object(compact, "_EXACT_SAMPLES", 0):
+        model = eigenlens.ImageClassifier(recipe=recipe).fit(paths, labels)
+    head = model.head_
+    directions = np.linalg.pinv(head.projection_.array).T @ head.prototypes_.array
+    return from_weights(model, directions[:, (head.weights_.array.T @ directions).argmax(axis=1)])
 
 
 def detail(images: np.ndarray) -> np.ndarray:
@@ -93,7 +106,10 @@ def main() -> None:
         "`--head ridge`, from one image's codes": from_codes(
             exact, np.unique(stored, return_index=True)[1]
         ),
-        "Default, from a class's weights": from_weights(default),
+        "Default, from a class's weights": from_weights(default, default.head_.weights_.array),
+        "Default past 4,096 images, from a prototype": from_prototypes(
+            default.recipe_, paths, labels
+        ),
     }
     rows = []
     for title, images in attempts.items():
