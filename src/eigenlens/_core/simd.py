@@ -447,6 +447,21 @@ def add_products(x: Any, y: Any, factor: Any, x_sum: Any, y_sum: Any) -> tuple[A
     return multiply_add(x, factor, x_sum), multiply_add(y, factor, y_sum)
 
 
+@inlined
+def sum_runs(values: np.ndarray, n_runs: int, length: int) -> None:
+    """In place, the sums of a whole number of vectors of runs of ``length`` values."""
+    while length % 2 == 0:
+        length //= 2
+        for at in range(0, n_runs * length, LANES):
+            even, odd = load_interleaved(values, 2 * at, 2)
+            store(values, at, even + odd)
+    for run in range(n_runs if length > 1 else 0):
+        own = np.float32(0)
+        for at in range(run * length, (run + 1) * length):
+            own += element(values, at)
+        values[run] = own
+
+
 def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
     @type_callable(symbol)
     def infer(context: Any) -> Any:

@@ -15,7 +15,7 @@ from eigenlens._core.text import class_names, percent, some
 
 _Z = 3.29  # standard errors that chance passes once in 2,000 times
 _FEWEST_IMAGES = 5
-_LATEST = 250  # images of a stream, or up to about twice as many, that are also tested alone
+_LATEST = 250  # the fewest images of a long stream that are also tested alone
 _USUAL_UNFAMILIAR = 0.04
 _MANY_UNFAMILIAR = 0.1
 _LARGE_EXCESS = 0.08  # in mean rank, which runs from 0 to 1

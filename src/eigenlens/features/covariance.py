@@ -34,6 +34,7 @@ from eigenlens._core.simd import (
     store,
     store_some,
     store_tile,
+    sum_runs,
     total,
     whole_vectors,
 )
@@ -46,7 +47,6 @@ from eigenlens.features.padded import (
     mix_channels,
     padded_planes,
     repeat_edges,
-    sum_runs,
 )
 
 N_OCTAVES, CELL = 3, 4
@@ -197,7 +197,7 @@ def _log_covariance(moments: np.ndarray, out: np.ndarray) -> None:
 
 @inlined
 def _multiply(left: np.ndarray, right: np.ndarray, size: int, out: np.ndarray) -> None:
-    """Square matrices, padded with zeros to whole vectors. BLAS takes thrice as long on these."""
+    """Square matrices, padded with zeros to whole vectors. They are too small for BLAS."""
     stride = whole_vectors(size)
     for row in range(0, size, _TILE):
         for x in range(0, size, LANES):

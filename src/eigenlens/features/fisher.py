@@ -36,6 +36,7 @@ from eigenlens._core.simd import (
     store,
     store_some,
     store_tile,
+    sum_runs,
     total,
     whole_vectors,
 )
@@ -47,7 +48,6 @@ from eigenlens.features.padded import (
     halve_in_place,
     mix_channels,
     padded_planes,
-    sum_runs,
 )
 from eigenlens.features.planes import grey_weights
 

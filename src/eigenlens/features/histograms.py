@@ -18,7 +18,7 @@ def image_histograms(codes: np.ndarray, n_bins: int) -> np.ndarray:
 def block_histograms(
     codes: np.ndarray, n_bins: int, tops: range, lefts: range, block: tuple[int, int]
 ) -> np.ndarray:
-    """Counts (..., tops, lefts, n_bins) over the last two axes. Overlaps are counted once."""
+    """Counts (..., tops, lefts, n_bins) over the last two axes. Blocks share their pieces."""
     (ys, down), (xs, across) = _pieces(tops, block[0]), _pieces(lefts, block[1])
     counts = across @ _count(codes, n_bins, ys, xs)
     blocks = down @ counts.reshape(*counts.shape[:-2], -1)
@@ -44,7 +44,7 @@ def _count(codes: np.ndarray, n_bins: int, ys: np.ndarray, xs: np.ndarray) -> np
 def _count_pieces(codes: np.ndarray, ys: np.ndarray, xs: np.ndarray, counts: np.ndarray) -> None:
     # Neighbours often share a code, and must not wait for each other's increments.
     (n_planes, height, width), n_bins = codes.shape, counts.shape[1]
-    tallies, out = np.zeros((4, n_bins + 16), np.int32), 0
+    tallies, out = np.zeros((4, n_bins + 16), np.int32), 0  # padded against collisions in cache
     a, b, c, d = tallies[0], tallies[1], tallies[2], tallies[3]
     for plane in range(n_planes):
         for row in range(len(ys) - 1):

@@ -95,18 +95,3 @@ def gradient(padded: np.ndarray, at: int, stride: int) -> tuple[Any, Any]:
     """Central differences, down and across."""
     down = load(padded, at + stride) - load(padded, at - stride)
     return down, load(padded, at + 1) - load(padded, at - 1)
-
-
-@inlined
-def sum_runs(values: np.ndarray, n_runs: int, length: int) -> None:
-    """In place, the sums of a whole number of vectors of runs of ``length`` values."""
-    while length % 2 == 0:
-        length //= 2
-        for at in range(0, n_runs * length, LANES):
-            even, odd = load_interleaved(values, 2 * at, 2)
-            store(values, at, even + odd)
-    for run in range(n_runs if length > 1 else 0):
-        total = np.float32(0)
-        for at in range(run * length, (run + 1) * length):
-            total += element(values, at)
-        values[run] = total

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, optimize
 
-from eigenlens._core.jit import inlined, kernel
+from eigenlens._core.jit import kernel
 from eigenlens._core.simd import (
     LANES,
     aligned_zeros,
@@ -19,6 +19,8 @@ from eigenlens._core.simd import (
     multiply_add,
     splat,
     store,
+    sum_runs,
+    whole_vectors,
 )
 from eigenlens._core.state import Saveable, expect, expect_array
 
@@ -181,8 +183,8 @@ def _decide(
     n_own, height, width = pixels.shape
     (n_classes, n_units), n_cells = weights.shape, inputs.shape[1]
     row, units = aligned_zeros(n_cells * n_units).reshape(n_cells, n_units), aligned_zeros(n_units)
-    n_scores = width * n_classes
-    lanes, sums = aligned_zeros(n_scores * LANES), aligned_zeros(n_scores * LANES)
+    n_scores = whole_vectors(width * n_classes)
+    lanes = aligned_zeros(n_scores * LANES)
     scores, zero = np.empty(n_classes, np.float32), splat(np.float32(0))
     own_taps, class_taps = aligned_zeros(projection.size), aligned_zeros(weights.size)
     for i in range(projection.size):
@@ -223,9 +225,7 @@ def _decide(
                     a = multiply_add(load(units, i), load(class_taps, at), a)
                     b = multiply_add(load(units, i + LANES), load(class_taps, at + LANES), b)
                 store(lanes, (x * n_classes + label) * LANES, a + b)
-        for n_lanes in (LANES // 2, LANES // 8):  # neighbours add up, twice each time
-            _add_pairs(lanes, sums, n_scores * n_lanes)
-            _add_pairs(sums, lanes, n_scores * n_lanes // 2)
+        sum_runs(lanes, n_scores, LANES)
         for x in range(width):
             best = 0
             for label in range(n_classes):
@@ -236,9 +236,3 @@ def _decide(
                 if label != best:
                     total += np.exp(scores[label] - scores[best])
             labels[y, x], confidence[y, x] = best, 1 / total
-
-
-@inlined
-def _add_pairs(values: np.ndarray, out: np.ndarray, n_pairs: int) -> None:
-    for i in range(n_pairs):
-        out[i] = element(values, 2 * i) + element(values, 2 * i + 1)

@@ -67,7 +67,7 @@ class ExactRidge:
         with serial_blas():
             self.coefficients = self.root @ (self.root.T @ targets.astype(gram.dtype))
         self.held_out = self.leave_out(groups)
-        self.error = float((np.square(targets - self.held_out).mean(axis=1) * weights).mean())
+        self.error = float((squared_errors(self.held_out, targets) * weights).mean())
 
     @serial_blas()
     def leave_out(self, groups: np.ndarray) -> np.ndarray:
